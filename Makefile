@@ -1,6 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# A file stays with one worker, so that its fixtures are set up once. WORKERS=0 runs in one process.
+WORKERS ?= auto
+PYTEST := $(BIN)/pytest --numprocesses $(WORKERS) --maxprocesses 8 --dist loadfile
 
 .PHONY: demo test test-integration bench lint clean
 
@@ -8,11 +11,11 @@ demo: $(VENV)/.installed
 	$(BIN)/skilld demo
 
 test: $(VENV)/.installed-test
-	$(BIN)/pytest $(ARGS)
+	$(PYTEST) $(ARGS)
 
 # The tests install the hosts and servers that they drive, under .cache/.
 test-integration: $(VENV)/.installed-test
-	$(BIN)/pytest -m integration $(ARGS)
+	$(PYTEST) -m integration $(ARGS)
 
 # So do the benchmarks with their peers. ARGS names the rows to measure; the default is all.
 bench: $(VENV)/.installed

@@ -40,6 +40,8 @@ def sandbox():
 
 
 def pytest_sessionfinish(session):
+    if hasattr(session.config, "workerinput"):
+        return  # The process that started this worker hears of every skip.
     reporter = session.config.pluginmanager.get_plugin("terminalreporter")
     if os.environ.get("CI") and reporter.stats.get("skipped"):
         reporter.write_line("A skipped test fails CI.")
