@@ -17,6 +17,8 @@ WARNING_PERCENT: Final = 80
 MAX_ACCOUNTS: Final = 50_000
 # Past the limit, new values of `each` share one account: that errs towards stopping.
 OVERFLOW: Final = "(other)"
+# Until the first `Calendar`. Overdue timers fire before it, and end runs that hold reservations.
+NO_CALENDAR: Final = dict.fromkeys(("hour", "day", "week", "month"), Window("", ""))
 
 
 class Account(Struct, omit_defaults=True, gc=False):
@@ -54,7 +56,7 @@ class Caps:
         self.sections: dict[str, CapSection] = {}
         # Those of them that are shared with a fleet.
         self.shared: dict[str, CapSection] = {}
-        self.windows: dict[str, Window] = {}
+        self.windows: dict[str, Window] = NO_CALENDAR
         self.accounts: dict[str, Account] = {}
         # Apart from the accounts, since a call in flight can outlast a window.
         self.reserved: dict[Share, Amounts] = {}
