@@ -22,4 +22,12 @@ def _resolve(path: str, workdir: str, root: str) -> str:
     parts = list(takewhile(lambda part: not _PATTERN.search(part), path.split("/")))
     literal = "/" if parts == [""] else os.path.expanduser("/".join(parts))
     # A link may point at a name that is not UTF-8, which JSON could not carry.
-    return os.path.realpath(os.path.join(base, literal)).encode(errors="replace").decode()
+    return _followed(os.path.join(base, literal)).encode(errors="replace").decode()
+
+
+def _followed(path: str) -> str:
+    """What cannot be followed, such as too long a chain of links, is locked by its own name."""
+    try:
+        return os.path.realpath(path)
+    except (RecursionError, OSError, ValueError):
+        return os.path.normpath(path)
