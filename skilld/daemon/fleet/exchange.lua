@@ -3,7 +3,12 @@
 
 local META, MACHINES, POOLS, CHANGES, EXPIRIES = unpack(KEYS)
 local CLAIM, SPENT, RANK = 1, 2, 5
+local WINDOW = 4
 local DAY_MS = 86400000
+local KEEP_MS = 62 * DAY_MS
+-- A pool that nobody draws on. A key without it has been removed, even if a machine has written to
+-- that key since. It has the form of a real one, since version 0.1.0 reads every pool.
+local SEAL = '["","seal","",""]'
 
 local request = cmsgpack.unpack(ARGV[1])
 local me = request.machine
@@ -31,16 +36,25 @@ if is_same_boot and last.serial >= request.serial then
   return redis.error_reply('STALE a later request came first')
 end
 
--- Redis is new, or has forgotten a write that it acknowledged: it restarted or failed over.
--- Nobody draws until every live machine has had time to report again.
+-- Redis is new, has lost a key, or has forgotten a write that it acknowledged: it restarted or
+-- failed over. Nobody draws until every live machine has had time to report again.
 local meta = unpacked(redis.call('GET', META))
 local has_forgotten = meta and meta.epoch == request.epoch
   and (is_same_boot or last.boot == '') and last.serial < request.acknowledged
-if not meta or has_forgotten then
-  meta = {epoch = math.max(now, request.epoch + 1), began = now, version = 0}
+local is_whole = meta and #listed > 0 and redis.call('HEXISTS', POOLS, SEAL) == 1
+  and redis.call('ZCARD', CHANGES) == redis.call('HLEN', POOLS)
+  and redis.call('ZSCORE', EXPIRIES, SEAL)
+if not is_whole or has_forgotten then
+  local epoch = math.max(now, request.epoch + 1, meta and meta.epoch + 1 or 0)
+  meta = {epoch = epoch, began = now, version = 1}
+  redis.call('HSET', POOLS, SEAL, cmsgpack.pack({[''] = {0, 0, 0, 0, 0}}))
+  redis.call('ZADD', EXPIRIES, '+inf', SEAL)
+  redis.call('DEL', CHANGES)
   for _, pool in ipairs(redis.call('HKEYS', POOLS)) do
-    meta.version = 1
     redis.call('ZADD', CHANGES, 1, pool)
+    if cjson.decode(pool)[WINDOW] ~= '' then
+      redis.call('ZADD', EXPIRIES, 'NX', now + KEEP_MS, pool)
+    end
   end
 end
 local age = now - meta.began
@@ -108,7 +122,7 @@ machines[me] = {boot = request.boot, serial = request.serial, seen = now}
 redis.call('HSET', MACHINES, me, cmsgpack.pack(machines[me]))
 redis.call('SET', META, cmsgpack.pack(meta))
 for _, key in ipairs(KEYS) do
-  redis.call('PEXPIRE', key, 62 * DAY_MS)
+  redis.call('PEXPIRE', key, KEEP_MS)
 end
 
 local reply = {
