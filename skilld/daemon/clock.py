@@ -1,4 +1,4 @@
-"""UTC, which only labels records and cap windows. Scheduling never looks at it."""
+"""UTC, as the labels of records and of cap windows."""
 
 import time
 from datetime import UTC, datetime, timedelta

@@ -1,8 +1,10 @@
 """The kernel's one driver: gives it the time, carries out its effects, and commits its changes."""
 
+import contextlib
+import logging
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from typing import Final
 
 import trio
@@ -12,10 +14,30 @@ from skilld.daemon.clock import Windows, timestamp, windows_at
 from skilld.daemon.store import Store
 from skilld.kernel import stored
 from skilld.kernel.core import Kernel
-from skilld.kernel.events import Calendar, Configure, Effect, Ended, Event, Tick, Woken
+from skilld.kernel.events import (
+    Calendar,
+    Configure,
+    Effect,
+    Ended,
+    Event,
+    RealTime,
+    Tick,
+    UnknownRunError,
+    Woken,
+)
 from skilld.model import Answer, Record
 
 NO_WINDOWS: Final = Windows({}, 0, 0)
+# No timer counts the machine's sleep, so the real time is read this often while a call waits on it.
+# The two clocks may also drift this far apart before the kernel is told.
+REAL_TIME_MS: Final = 1000
+RETRY_SECONDS: Final = 5
+
+log = logging.getLogger("skilld")
+
+
+class BrokenInvariantError(Exception):
+    """The kernel failed half way through an event. Nothing more may be answered or written."""
 
 
 class Driver:
@@ -25,6 +47,7 @@ class Driver:
         observers: each is given every effect but answers and wake-ups, once it is committed.
         on_woken: each is given the id of a run whose standing may have changed.
         on_commit: each is called after every commit, and told whether it wrote anything.
+        unix_offset_ms: the Unix time less the kernel's, as of the last event.
     """
 
     def __init__(self, kernel: Kernel, store: Store) -> None:
@@ -32,6 +55,8 @@ class Driver:
         self.observers: list[Callable[[Effect], None]] = []
         self.on_woken: list[Callable[[str], None]] = []
         self.on_commit: list[Callable[[bool], None]] = []
+        self.unix_offset_ms = 0
+        self._broken: Exception | None = None
         self._clock = trio.lowlevel.current_clock()
         self._epoch_ms = self.board.now_ms - int(self._clock.current_time() * 1000)
         self._windows = NO_WINDOWS
@@ -53,9 +78,27 @@ class Driver:
     def tell(self, event: Event) -> Answer | None:
         """Apply an event. Nobody may be told of its result before `commit`."""
         now_ms = self._epoch_ms + int(self._clock.current_time() * 1000)
-        if self.board.caps.sections:
-            self._keep_calendar(now_ms)
-        return self._sort(self.kernel.handle(event, now_ms))
+        self._keep_real_time(now_ms)
+        return self._handle(event, now_ms)
+
+    def survive(self, what: str, error: Exception) -> None:
+        """Log a fault of the shell, which costs only `what`. A broken invariant is raised again."""
+        self._check()
+        log.error("Could not %s. The daemon goes on.", what, exc_info=error)
+
+    @contextlib.contextmanager
+    def surviving(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self.survive(what, error)
+
+    async def persist(self, what: str, job: Callable[[], Awaitable[None]]) -> None:
+        """Do the job, and after a fault start it again."""
+        while True:
+            with self.surviving(what):
+                return await job()
+            await trio.sleep(RETRY_SECONDS)
 
     def catch_up(self) -> None:
         """Bring the board's clock and cap windows up to now, before looking at it."""
@@ -73,6 +116,7 @@ class Driver:
         self.commit()
 
     def commit(self) -> None:
+        self._check()
         while self._woken:
             woken, self._woken = self._woken, {}
             for run in woken:
@@ -90,10 +134,14 @@ class Driver:
             effects, self._effects = self._effects, []
             for observer in self.observers:
                 for effect in effects:
-                    observer(effect)
-        next_ms = self.board.timers.next_ms
-        if next_ms is not None and next_ms < self._alarm_ms:
-            self._set_alarm(next_ms)
+                    try:
+                        observer(effect)
+                    except Exception as error:
+                        self.survive("pass on what happened", error)
+        if (next_ms := self.board.timers.next_ms) is not None:
+            self._wake_by(next_ms)
+        if self.board.provider_waiters or self.board.room_waiters:
+            self._wake_by(self.board.now_ms + REAL_TIME_MS)
 
     async def run_timers(self) -> None:
         while True:
@@ -103,16 +151,38 @@ class Driver:
             with self._alarm:
                 await trio.sleep_forever()
 
-    def _set_alarm(self, at_ms: int) -> None:
-        self._alarm_ms = at_ms
-        # Half a millisecond late, so that rounding never wakes us before the timer is due.
-        self._alarm.deadline = (at_ms - self._epoch_ms + 0.5) / 1000
+    def _wake_by(self, at_ms: int) -> None:
+        if at_ms < self._alarm_ms:
+            self._alarm_ms = at_ms
+            # Half a millisecond late, so that rounding never wakes us before the timer is due.
+            self._alarm.deadline = (at_ms - self._epoch_ms + 0.5) / 1000
 
-    def _keep_calendar(self, now_ms: int) -> None:
-        unix_seconds = time.time()
-        if not self._windows.start_seconds <= unix_seconds < self._windows.end_seconds:
+    def _keep_real_time(self, now_ms: int) -> None:
+        unix_seconds, windows = time.time(), self._windows
+        is_current = windows.start_seconds <= unix_seconds < windows.end_seconds
+        if self.board.caps.sections and not is_current:
             self._windows = windows_at(unix_seconds, self.config.timezone)
-            self._sort(self.kernel.handle(Calendar(self._windows.by_period), now_ms))
+            self._handle(Calendar(self._windows.by_period), now_ms)
+        unix_offset_ms = int(unix_seconds * 1000) - now_ms
+        if abs(unix_offset_ms - self.unix_offset_ms) >= REAL_TIME_MS:
+            self.unix_offset_ms = unix_offset_ms
+            self._handle(RealTime(unix_offset_ms), now_ms)
+
+    def _handle(self, event: Event, now_ms: int) -> Answer | None:
+        self._check()
+        try:
+            effects = self.kernel.handle(event, now_ms)
+        except UnknownRunError:
+            raise
+        except Exception as error:
+            self._broken = error
+            raise BrokenInvariantError from error
+        return self._sort(effects)
+
+    def _check(self) -> None:
+        """Whoever caught the first error, the board stays unfit to use."""
+        if self._broken is not None:
+            raise BrokenInvariantError from self._broken
 
     def _sort(self, effects: list[Effect]) -> Answer | None:
         # An `isinstance` that fails takes five times as long on msgspec's classes.

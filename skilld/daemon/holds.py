@@ -6,7 +6,7 @@ import trio
 
 from skilld.daemon.connection import Connection
 from skilld.daemon.driver import Driver
-from skilld.daemon.rpc import HELD, Request
+from skilld.daemon.rpc import HELD, Request, error_reply
 from skilld.kernel.events import Acquire, Event, Pin, Renew
 from skilld.model import Answer
 
@@ -58,15 +58,13 @@ class Holds:
     def _wake(self, run: str) -> None:
         if run in self._of_run:
             for hold in list(self._of_run[run]):
-                if _is_final(self._ask_again(hold), hold.again):
-                    self._reply(hold)
+                self._ask_again(hold, may_wait=True)
 
     async def _expire(self, hold: Hold, wait_ms: int) -> None:
         with hold.scope:
             await trio.sleep(wait_ms / 1000)
         if not hold.scope.cancel_called:
-            self._ask_again(hold)
-            self._reply(hold)
+            self._ask_again(hold, may_wait=False)
             self._driver.commit()
 
     def _drop(self, connection: Connection) -> None:
@@ -75,16 +73,28 @@ class Holds:
             self._reply(hold)
         del self._of_connection[connection]
 
-    def _ask_again(self, hold: Hold) -> Answer:
-        before, answer = hold.answer, self._driver.ask(hold.again)
+    def _ask_again(self, hold: Hold, *, may_wait: bool) -> None:
+        try:
+            before, answer = hold.answer, self._driver.ask(hold.again)
+        except Exception as error:
+            # A daemon that was frozen can find that the run has both ended and been forgotten.
+            reply = error_reply(self._driver, "serve a held request", error)
+            self._forget(hold)
+            hold.request.connection.reply_error(hold.request.id, *reply)
+            return
         # The kernel says these once, and the client has not heard them yet.
         answer.skill, answer.warning = before.skill, answer.warning or before.warning
         if before.partials:
             answer.partials = before.partials + (answer.partials or [])
         hold.answer = answer
-        return answer
+        if not may_wait or _is_final(answer, hold.again):
+            self._reply(hold)
 
     def _reply(self, hold: Hold) -> None:
+        self._forget(hold)
+        hold.request.connection.reply(hold.request.id, hold.answer)
+
+    def _forget(self, hold: Hold) -> None:
         run, connection = hold.answer.run, hold.request.connection
         hold.scope.cancel()
         self.count -= 1
@@ -93,7 +103,6 @@ class Holds:
         if not self._of_run[run]:
             del self._of_run[run]
         self._driver.tell(Pin(run, -1))
-        connection.reply(hold.request.id, hold.answer)
 
 
 def _is_final(answer: Answer, again: Event) -> bool:

@@ -77,10 +77,13 @@ class Rpc:
             for line in lines:
                 if call := self._read(connection, line):
                     name, method, params, request = call
-                    if method.before is not None and (wait := method.before(params)):
-                        self._driver.commit()
-                        await wait()
-                    self._handle(name, method, params, request)
+                    try:
+                        if method.before is not None and (wait := method.before(params)):
+                            self._driver.commit()
+                            await wait()
+                        self._handle(name, method, params, request)
+                    except Exception as error:
+                        self._fail(request, *error_reply(self._driver, f"serve `{name}`", error))
                 if self._outbox.staged_bytes > MAX_STAGED_BYTES:
                     self._driver.commit()
                     await trio.lowlevel.checkpoint()
@@ -91,7 +94,8 @@ class Rpc:
                 self._last_served = connection
                 await self._commit_together()
         for callback in connection.on_close:
-            callback()
+            with self._driver.surviving("clear up after a connection"):
+                callback()
         self._driver.commit()
         await connection.wait_flushed()
 
@@ -114,11 +118,12 @@ class Rpc:
             request_id = _checked(envelope.id)
             method = self.methods.get(envelope.method) or self._no_method(envelope.method)
             params = _params(method, envelope.params)
-        except ProtocolError as error:
-            self._fail(Request(connection, request_id), error.code, str(error))
         except (ValueError, msgspec.DecodeError, RecursionError) as error:
             if line and not line.isspace():
                 self._fail(Request(connection, _id_in(line)), *_malformed(line, error))
+        except Exception as error:
+            reply = error_reply(self._driver, "read a request", error)
+            self._fail(Request(connection, request_id), *reply)
         else:
             return envelope.method, method, params, Request(connection, request_id)
         return None
@@ -127,16 +132,11 @@ class Rpc:
         started = perf_counter()
         try:
             result = method.handle(params, request)
-        except ProtocolError as error:
-            self._fail(request, error.code, str(error))
-        except UnknownRunError as error:
-            message = f"There is no run {error}, or it ended too long ago. Admit a new one."
-            self._fail(request, protocol.UNKNOWN_RUN, message)
-        else:
             if result is not HELD:
                 request.connection.reply(request.id, result)
-        if self.on_handled is not None:
-            self.on_handled(name, perf_counter() - started)
+        finally:
+            if self.on_handled is not None:
+                self.on_handled(name, perf_counter() - started)
 
     def _no_method(self, name: str) -> Method:
         nearest = get_close_matches(name[:64], self.methods, n=1)
@@ -147,6 +147,17 @@ class Rpc:
         request.connection.reply_error(request.id, code, message[:500])
         if self.on_error is not None:
             self.on_error(code)
+
+
+def error_reply(driver: Driver, what: str, error: Exception) -> tuple[int, str]:
+    """The code and message that an error costs its request. Only a broken invariant costs more."""
+    if isinstance(error, ProtocolError):
+        return error.code, str(error)
+    if isinstance(error, UnknownRunError):
+        message = f"There is no run {error}, or it ended too long ago. Admit a new one."
+        return protocol.UNKNOWN_RUN, message
+    driver.survive(what, error)
+    return protocol.INTERNAL_ERROR, f"The daemon could not {what}. Its log has the cause."
 
 
 def _checked(request_id: Raw) -> Raw:

@@ -51,7 +51,7 @@ class Watch:
         self._subscribers[connection] = _Subscriber(params.interval_ms / 1000)
         if not self._is_publishing:
             self._is_publishing = True
-            self._nursery.start_soon(self._publish)
+            self._nursery.start_soon(self._driver.persist, "send a frame", self._publish)
         return {"interval_ms": params.interval_ms}
 
     def _unsubscribe(self, connection: Connection) -> None:

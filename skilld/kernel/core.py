@@ -39,7 +39,7 @@ class Kernel:
         id_prefix: makes run ids unique across restarts and machines.
         history: what `stored.snapshot` and `stored.take_changes` returned before a restart.
 
-    With caps configured, the first event must be a `Calendar`.
+    With caps configured, a `Calendar` must come before the first request.
     """
 
     def __init__(
@@ -137,6 +137,8 @@ def _apply_to_board(board: Board, event: e.Event) -> None:
         case e.Calendar():
             board.caps.turn_to(event.windows)
             reservations.wake_waiters(board)
+        case e.RealTime():
+            throttle.follow_real_time(board, event.unix_offset_ms)
         case e.AdjustCap():
             board.caps.adjust(event)
             reservations.wake_waiters(board)

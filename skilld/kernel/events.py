@@ -147,6 +147,12 @@ class Calendar(Event):
     windows: dict[str, Window]
 
 
+class RealTime(Event):
+    """The Unix time less the kernel's. It grows while the machine sleeps or the daemon is down."""
+
+    unix_offset_ms: int
+
+
 class AdjustCap(Event):
     """Changes one cap until its window ends. Without `each`, all of its accounts."""
 

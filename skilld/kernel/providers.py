@@ -22,6 +22,18 @@ class Traffic(Struct, omit_defaults=True, gc=False):
     requests: dict[int, int] = {}
     tokens: dict[int, int] = {}
     paused_until_ms: int = 0
+    # What turns these times into Unix times. 0 is unknown.
+    unix_offset_ms: int = 0
+
+    def follow(self, unix_offset_ms: int) -> int:
+        """Age by the real time that the kernel's clock skipped. Returns it in whole seconds."""
+        skipped_ms = max(unix_offset_ms - self.unix_offset_ms, 0) if self.unix_offset_ms else 0
+        self.unix_offset_ms = unix_offset_ms
+        self.paused_until_ms = max(self.paused_until_ms - skipped_ms, 0)
+        if skipped := skipped_ms // 1000:
+            self.requests = {second - skipped: n for second, n in self.requests.items()}
+            self.tokens = {second - skipped: n for second, n in self.tokens.items()}
+        return skipped
 
 
 class Providers:
@@ -32,20 +44,33 @@ class Providers:
         self.traffic: dict[str, Traffic] = {}
         self.in_flight: Counter[str] = Counter()
         self.changed: dict[str, Traffic] = {}
+        self._unix_offset_ms = 0
 
     def configure(self, sections: tuple[ProviderLimitSection, ...]) -> None:
         self.sections = {limit.name: limit for limit in sections}
         self.shared = tuple(limit.name for limit in sections if limit.scope == "fleet")
-        self.traffic = {name: self.traffic.get(name) or Traffic() for name in self.sections}
+        self.traffic = {
+            name: self.traffic.get(name) or Traffic(unix_offset_ms=self._unix_offset_ms)
+            for name in self.sections
+        }
         self.in_flight.clear()
 
     def load(self, changes: dict[str, Traffic], now_ms: int) -> None:
         for name, change in changes.items():
             traffic = self.traffic.setdefault(name, Traffic())
+            traffic.follow(change.unix_offset_ms)
             traffic.requests.update(change.requests)
             traffic.tokens.update(change.tokens)
             traffic.paused_until_ms = max(traffic.paused_until_ms, change.paused_until_ms)
             _forget(traffic, now_ms)
+
+    def follow(self, unix_offset_ms: int) -> int:
+        """Age every limit's traffic. Returns the whole seconds that were skipped."""
+        self._unix_offset_ms, skipped_seconds = unix_offset_ms, 0
+        for name, traffic in self.traffic.items():
+            self._change(name).follow(unix_offset_ms)
+            skipped_seconds = max(skipped_seconds, traffic.follow(unix_offset_ms))
+        return skipped_seconds
 
     def matching(self, provider: str | None, model: str | None) -> tuple[str, ...]:
         return tuple(
@@ -77,7 +102,7 @@ class Providers:
 
     def count(self, name: str, requests: int, tokens: int, at_ms: int) -> None:
         """Negative `tokens` take back an estimate, if its second is still counted."""
-        traffic, change = self.traffic[name], self.changed.setdefault(name, Traffic())
+        traffic, change = self.traffic[name], self._change(name)
         _forget(traffic, at_ms)
         second = at_ms // 1000
         if requests:
@@ -88,9 +113,13 @@ class Providers:
             traffic.tokens[second] = change.tokens[second] = total
 
     def pause(self, name: str, for_ms: int, now_ms: int) -> None:
-        traffic, change = self.traffic[name], self.changed.setdefault(name, Traffic())
+        traffic, change = self.traffic[name], self._change(name)
         until_ms = max(traffic.paused_until_ms, now_ms + min(for_ms, MAX_PAUSE_MS))
         traffic.paused_until_ms = change.paused_until_ms = until_ms
+
+    def _change(self, name: str) -> Traffic:
+        unix_offset_ms = self.traffic[name].unix_offset_ms
+        return self.changed.setdefault(name, Traffic(unix_offset_ms=unix_offset_ms))
 
 
 def _forget(traffic: Traffic, now_ms: int) -> None:

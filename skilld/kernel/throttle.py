@@ -149,6 +149,16 @@ def account(board: Board, permit: Permit | None, was_counted: bool, event: Charg
         board.mark_providers()
 
 
+def follow_real_time(board: Board, unix_offset_ms: int) -> None:
+    """A provider's clock goes on while ours stands still."""
+    if skipped_seconds := board.providers.follow(unix_offset_ms):
+        for run in board.runs.values():
+            if run.permit is not None:
+                run.permit.granted_ms -= skipped_seconds * 1000
+                board.touch(run)
+    board.mark_providers()
+
+
 def reconsider(board: Board, run: Run) -> None:
     """Put the run's call under the limits now in force, whose counts start from nothing."""
     for permit in filter(None, (run.asking, run.permit)):

@@ -3,7 +3,6 @@
 import contextlib
 import logging
 import math
-import time
 from typing import Final
 
 import trio
@@ -47,8 +46,6 @@ class Member:
         self._replica = Replica(self._allowances.machine)
         self._recovery_ms = round(RECOVERY_SYNCS * section.sync_seconds * 1000)
         self._lost_ms = round(section.lost_after_seconds * 1000)
-        # Places in line are compared between machines, so they are sent as Unix times.
-        self._unix_offset_ms = int(time.time() * 1000) - self._board.now_ms
         self._serial = self._acknowledged = 0
         # Until a reply has shown what Redis holds, this machine only reads.
         self._is_connected = False
@@ -80,7 +77,7 @@ class Member:
         while True:
             refreshed, self._refreshed, self._due = self._refreshed, trio.Event(), trio.Event()
             try:
-                seconds = await self._exchange()
+                seconds = await self._exchange_or_fail()
             except UnreachableError as error:
                 refreshed.set()
                 await trio.sleep(self._failed(str(error)))
@@ -109,18 +106,26 @@ class Member:
             self._due.set()
         allowances.has_news = allowances.is_short = False
 
+    async def _exchange_or_fail(self) -> float:
+        """A fault on this side is an outage too, so that no call waits for ever."""
+        began = trio.current_time()
+        try:
+            return await self._exchange()
+        except Exception as error:
+            self._failing_since = min(self._failing_since, began)
+            if isinstance(error, UnreachableError):
+                raise
+            self._driver.survive("exchange figures with the fleet", error)
+            raise UnreachableError("its figures could not be used") from None
+
     async def _exchange(self) -> float:
         """Returns the seconds until the next one."""
         self._driver.catch_up()
         rows = self._hand_back(self._demands()) if self._is_connected else {}
         # What is reported must be in the journal first, or a crash would take it back.
         self._driver.commit()
-        request, began = self._request(rows), trio.current_time()
-        try:
-            reply = await self._remote.exchange(request)
-        except UnreachableError:
-            self._failing_since = min(self._failing_since, began)
-            raise
+        request = self._request(rows)
+        reply = await self._remote.exchange(request)
         has_more_to_say = not self._is_connected or reply.epoch != request.epoch
         drawn = self._receive(request, reply, rows)
         self._is_polling = self._is_waiting()
@@ -161,7 +166,8 @@ class Member:
         """What to keep in hand, and what to ask for. A machine that is short elsewhere gets the
         spare allowance, and if its call comes first, also what a call here was to have."""
         need, used = demand.need, demand.used.claim
-        rank = demand.place_ms + self._unix_offset_ms if need else 0
+        # Places in line are compared between machines, so they are sent as Unix times.
+        rank = demand.place_ms + self._driver.unix_offset_ms if need else 0
         rivals = [p.rank for p in self._replica.heard(demand.pool, self._recovery_ms) if p.rank]
         spare = 0 if rivals else demand.spare
         keep = min(in_hand, 0 if rivals and min(rivals) < rank else need + spare)
