@@ -1,11 +1,14 @@
 import asyncio
+import contextlib
 import time
 
 import pytest
 import trio
+import trio.testing
 
-from skilld.client import AsyncClient, Stopped
+from skilld.client import AsyncClient, Stopped, async_connection
 from tests.client.conftest import live_runs, options_for
+from tests.support.daemon import PATIENCE_SECONDS, eventually
 
 
 class OnAsyncio:
@@ -16,6 +19,9 @@ class OnAsyncio:
 
     async def together(self, *functions):
         await asyncio.gather(*(function() for function in functions))
+
+    async def let_others_block(self):
+        await asyncio.sleep(0)  # Tasks run in order, each until it has to wait.
 
     async def cancel_when(self, event, function):
         task = asyncio.create_task(function())
@@ -34,6 +40,9 @@ class OnTrio:
         async with trio.open_nursery() as nursery:
             for function in functions:
                 nursery.start_soon(function)
+
+    async def let_others_block(self):
+        await trio.testing.wait_all_tasks_blocked()
 
     async def cancel_when(self, event, function):
         async with trio.open_nursery() as nursery:
@@ -121,13 +130,22 @@ def test_a_cancelled_wait_for_a_lock_is_withdrawn(loop, client, daemon):
     wire.call("finish", run=holder)
 
 
-def test_a_blocked_event_loop_is_not_taken_for_a_silent_daemon(loop, daemon):
+def test_a_blocked_event_loop_is_not_taken_for_a_silent_daemon(loop, sandbox, monkeypatch):
+    wire = sandbox.serve()
+    thaw = contextlib.ExitStack()
+
     async def block():
-        time.sleep(0.35)
+        """Keep the loop until the answer has come and the client's deadline has passed."""
+        await loop.let_others_block()
+        thaw.close()
+        eventually(lambda: wire.call("status")["runs"][0]["tool_calls"])
+        leap_seconds = 2 * PATIENCE_SECONDS
+        monkeypatch.setattr(async_connection, "monotonic", lambda: time.monotonic() + leap_seconds)
 
     async def main():
-        options = options_for(daemon, timeout_seconds=0.3, fail_closed=True)
+        options = options_for(sandbox, fail_closed=True)
         async with AsyncClient(**options) as client, client.run("plain") as run:
+            thaw.enter_context(sandbox.frozen())
             await loop.together(lambda: run.checkpoint("read"), block)
         return run.record["tool_calls"]
 

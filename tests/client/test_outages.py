@@ -3,14 +3,14 @@
 import json
 import signal
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from skilld.client import Client, DaemonUnavailable, Stopped
+from skilld.client import Client, DaemonUnavailable, Stopped, keeper
 from tests.client.conftest import live_runs, options_for, stock
 from tests.support.daemon import eventually
+from tests.support.metrics import await_requests
 
 
 def spooled(sandbox):
@@ -84,10 +84,10 @@ def test_a_long_outage_spools_every_charge_once(sandbox):
 def test_a_charge_that_a_frozen_daemon_took_late_counts_once(sandbox):
     sandbox.serve()
     with Client(**options_for(sandbox, timeout_seconds=0.5)).run("plain") as run:
-        sandbox.process.send_signal(signal.SIGSTOP)
-        run.charge(7)
-        run.charge(5)
-        sandbox.process.send_signal(signal.SIGCONT)
+        eventually(lambda: run.checkpoint() or run.id)  # A busy machine may miss that timeout.
+        with sandbox.frozen():
+            run.charge(7)
+            run.charge(5)
     eventually(lambda: len(sandbox.ledger()) == 2)
     assert sorted(line["tokens"] for line in sandbox.ledger()) == [5, 7]
     assert {line["outcome"] for line in sandbox.ledger()} == {"ok"}
@@ -118,16 +118,27 @@ def test_a_restart_costs_no_run_no_spend_and_no_place_in_the_queue(sandbox):
     assert [line["outcome"] for line in sandbox.ledger()] == ["ok", "ok"]
 
 
-def test_leases_are_renewed_and_finishes_delivered_while_the_owner_is_busy(sandbox):
-    sandbox.serve("lease_seconds = 1.2")
+def test_leases_are_renewed_and_finishes_delivered_while_the_owner_is_busy(sandbox, monkeypatch):
+    monkeypatch.setattr(keeper, "MAX_RENEW_SECONDS", 0.05)
+    sandbox.serve()
     client = Client(**options_for(sandbox))
     with client.run("busy") as busy:
         with client.run("ends-in-the-outage"):
             sandbox.stop()
-        sandbox.serve()
-        time.sleep(1.6)
+        sandbox.serve(metrics=True)
+        eventually(sandbox.ledger)
+        await_requests(sandbox, "renew", 2)
         assert [run["run"] for run in live_runs(sandbox)] == [busy.id]
     assert [line["outcome"] for line in sandbox.ledger()] == ["ok", "ok"]
+
+
+def test_renewals_keep_up_with_a_short_lease(sandbox, monkeypatch):
+    """Its connection keeps the run alive, so only the renewals are in question."""
+    monkeypatch.setattr(keeper, "MAX_RENEW_SECONDS", 3600)
+    sandbox.serve("lease_seconds = 0.15", metrics=True)
+    with Client(**options_for(sandbox)).run("busy") as run:
+        await_requests(sandbox, "renew", 2)
+    assert run.record["outcome"] == "ok"
 
 
 def test_a_lost_tree_is_admitted_again_with_its_locks(client, daemon):

@@ -153,6 +153,16 @@ class Sandbox:
         self.process.send_signal(how)
         return self.process.wait(PATIENCE_SECONDS)
 
+    @contextlib.contextmanager
+    def frozen(self):
+        """The daemon reads and answers nothing until the block ends."""
+        self.process.send_signal(signal.SIGSTOP)
+        os.waitpid(self.process.pid, os.WUNTRACED)
+        try:
+            yield
+        finally:
+            self.process.send_signal(signal.SIGCONT)
+
     def ledger(self):
         path = self.state / "accounting.jsonl"
         lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []

@@ -2,6 +2,8 @@
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from tests.support.daemon import eventually
+
 
 class Samples:
     def __init__(self, text):
@@ -20,3 +22,14 @@ class Samples:
 
 def scraped(sandbox):
     return Samples(sandbox.scrape())
+
+
+def await_requests(sandbox, method, count):
+    """Until the daemon has served that many more, which shows that a client is still asking."""
+
+    def served():
+        found = scraped(sandbox).select("skilld_request_duration_seconds_count", method=method)
+        return sum(sample.value for sample in found)
+
+    before = served()
+    eventually(lambda: served() >= before + count)

@@ -1,7 +1,6 @@
 """Real Hermes processes take turns."""
 
 import shlex
-import time
 
 import pytest
 
@@ -19,6 +18,7 @@ from tests.hosts.hermes.scripts import (
 )
 from tests.support.daemon import SKILLD, eventually
 from tests.support.hermes import PATIENCE_SECONDS
+from tests.support.metrics import await_requests
 from tests.support.model_server import say, steps, together, use
 
 pytestmark = pytest.mark.integration
@@ -37,18 +37,19 @@ def test_with_one_slot_a_person_preempts_a_cron_job_which_outlasts_its_watchdog_
     )
 
     words = hermes.cron_job("Nightly", "digest", profile="jobs")
+    person = hermes.chat()  # Started first, since the watchdog runs while the job is at its gate.
     job = hermes.start(*words, profile="jobs", env={"HERMES_CRON_TIMEOUT": "20"})
     job_call.wait()
-    person = hermes.start("-z", "Urgent")
+    person.enter("Urgent")
     live_run(daemon, profile="default", state="queued")
     job_call.open()
     person_call.wait()
-    live_run(daemon, skill="digest", state="suspended")
-    time.sleep(26)  # Hermes' idle limit, and the 5 s between its checks.
+    # Hermes' idle limit, and the 5 s between its checks.
+    eventually(lambda: live_run(daemon, skill="digest", state="suspended")["wait_ms"] > 26_000)
     assert not (hermes.workdir / "job.log").exists()
     person_call.open()
 
-    assert hermes.finish(person).stdout == "Here you are.\n"
+    eventually(lambda: "Here you are." in person.screen, PATIENCE_SECONDS)
     hermes.finish(job)
     (report,) = hermes.home("jobs").glob("cron/output/*/*.md")
     assert "Digest sent." in report.read_text()
@@ -64,7 +65,7 @@ def test_two_profiles_whose_skills_share_a_path_never_overlap(hermes, sandbox, m
     hermes.attach()
     hermes.skill("hire", "writes_to: [state/roster.json]")
     hermes.skill("tidy", "writes_to: [state/]", profile="other")
-    daemon = sandbox.serve("defer_after_seconds = 600", discover=True)
+    daemon = sandbox.serve("defer_after_seconds = 600", discover=True, metrics=True)
     midway = Gate(shell("echo hire-ends >> log"))
     model.script = by_prompt(
         Hire=steps(view("hire"), shell("echo hire-starts >> log"), midway, say("Hired.")),
@@ -74,10 +75,8 @@ def test_two_profiles_whose_skills_share_a_path_never_overlap(hermes, sandbox, m
     first = hermes.start("-z", "Hire")
     midway.wait()
     second = hermes.start("-z", "Tidy", profile="other")
-    eventually(
-        lambda: [r for r in daemon.call("status")["runs"] if r["skill"] == "tidy"], PATIENCE_SECONDS
-    )
-    time.sleep(1)  # Long enough for a turn that was let through to go on.
+    live_run(daemon, skill="tidy", reason="lock")
+    await_requests(sandbox, "checkpoint", 4)  # A turn that was let through would have gone on.
     assert len(calls_about(model, "Tidy")) == 1
     midway.open()
 
@@ -88,13 +87,13 @@ def test_two_profiles_whose_skills_share_a_path_never_overlap(hermes, sandbox, m
 
 def test_a_wait_longer_than_a_tool_may_take_moves_to_the_next_model_call(hermes, sandbox, model):
     hermes.skill("hire", "writes_to: [roster]")
-    daemon = sandbox.serve("defer_after_seconds = 600", discover=True)
+    daemon = sandbox.serve("defer_after_seconds = 600", discover=True, metrics=True)
     holder = daemon.call("admit", skill="hire", tied=True)["run"]
     model.script = steps(view("hire"), view("hire"), say("Hired."))
 
     turn = hermes.start("-z", "Go.", env={"HERMES_CONCURRENT_TOOL_TIMEOUT_S": "2"})
     eventually(lambda: len(daemon.call("status")["runs"]) == 3, PATIENCE_SECONDS)
-    time.sleep(3)
+    await_requests(sandbox, "checkpoint", 10)  # Each is held for 250 ms: past the tool's limit.
     assert len(model.calls) == 1
     daemon.call("finish", run=holder)
 
@@ -204,13 +203,18 @@ def test_the_time_that_a_person_takes_to_approve_a_command_is_free(hermes, sandb
     hermes.attach()
     hermes.skill("tidy")
     (hermes.workdir / "scrap").mkdir()
-    sandbox.serve(discover=True)
+    daemon = sandbox.serve(discover=True)
     model.script = steps(shell("rm -rf scrap"), say("Tidied."))
 
     chat = hermes.chat()
     chat.enter("/tidy go")
     eventually(lambda: "Allow once" in chat.screen, PATIENCE_SECONDS)
-    time.sleep(1)
+
+    def uncharged_ms():
+        run = live_run(daemon, skill="tidy")
+        return run["age_ms"] - run["wait_ms"] - run["wall_ms"]
+
+    eventually(lambda: uncharged_ms() >= 1000)
     chat.press("\r")
     await_lines(sandbox, 2)
     assert not (hermes.workdir / "scrap").exists()
