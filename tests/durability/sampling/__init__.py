@@ -1,6 +1,5 @@
-"""How the release made the samples in `formats/v1-*`, which are never edited or made again.
+"""How the samples in `formats/` were made. Once committed, none is edited or made again.
 
-    python -m tests.durability.sampling NAME...
-
-writes those folders. A later sample is one more function, run with the code that needs it.
+`python -m tests.durability.sampling NAME` writes that folder. The release writes those named
+`v1-*`. Today's code writes `later-X`, by the function X in `later.py`.
 """

@@ -1,11 +1,11 @@
 import sys
 
 from tests.durability.samples import FORMATS
-from tests.durability.sampling import hosts, others, states
+from tests.durability.sampling import hosts, later, others, states
 from tests.support.daemon import scratch_sandbox
 from tests.support.released import as_released
 
-RECIPES = {
+RELEASED = {
     "v1-busy": states.busy,
     "v1-observing": states.observing,
     "v1-power-cut": states.power_cut,
@@ -19,5 +19,9 @@ RECIPES = {
 
 for name in sys.argv[1:]:
     (FORMATS / name).mkdir()
-    with as_released(), scratch_sandbox() as sandbox:
-        RECIPES[name](sandbox, FORMATS / name)
+    with scratch_sandbox() as sandbox:
+        if name in RELEASED:
+            with as_released():
+                RELEASED[name](sandbox, FORMATS / name)
+        else:
+            getattr(later, name.removeprefix("later-"))(sandbox, FORMATS / name)
