@@ -60,9 +60,9 @@ def test_a_spent_budget_ends_in_one_wrap_up(claude, sandbox, model):
 def test_a_command_that_outlasts_its_call_does_not_hold_up_the_turn(claude, sandbox, model):
     """The adapter finds it in `status`, by its parent and by its lane's prefix."""
     sandbox.serve(discover=True, metrics=True)
-    model.script = steps(shell(LEAVE_A_RUN_BEHIND), say("Done."))
+    model.script = steps(shell(LEAVE_A_RUN_BEHIND), lambda _: say(f"Ended: {runs(sandbox)}"))
 
-    assert claude.ask("Go.")["result"] == "Done."
+    assert claude.ask("Go.")["result"] == "Ended: [('straggler', 'cancelled')]"
     (claude.workdir / "started").unlink()
     await_lines(sandbox, 3)
     assert runs(sandbox) == [("straggler", "cancelled"), (None, "ok"), ("straggler", "ok")]
