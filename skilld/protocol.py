@@ -52,6 +52,7 @@ class Params(Struct, forbid_unknown_fields=True, gc=False):
 
 class Admit(Params):
     skill: Name | None
+    host: Name | None = None
     profile: Name | None = None
     origin: Origin | None = None
     lane: Name | None = None
@@ -105,6 +106,7 @@ class SpooledCall(Call, kw_only=True):
 class Backfill(Params):
     key: Name
     skill: Name | None = None
+    host: Name | None = None
     profile: Name = "default"
     origin: Origin = "interactive"
     lane: Name | None = None

@@ -1,11 +1,19 @@
-"""Every profile's catalog, and how it follows the disk."""
+"""The catalog of every host and profile, and how it follows the disk."""
 
 import os
 from collections.abc import Iterable
 from typing import Final, NamedTuple
 
 from skilld.catalog.catalog import Catalog
-from skilld.catalog.roots import DEFAULT_PROFILE, SHARED_PROFILE, Root, home_roots, with_project
+from skilld.catalog.roots import (
+    DEFAULT_PROFILE,
+    SHARED,
+    Owner,
+    Root,
+    home_roots,
+    owner_for,
+    with_project,
+)
 from skilld.catalog.shelf import Scanner, Shelf
 from skilld.catalog.skill import Skill
 from skilld.config import Config
@@ -16,7 +24,7 @@ MAX_PROJECTS: Final = 128
 
 
 class _Place(NamedTuple):
-    profile: str
+    owner: Owner
     workdir: str | None
 
 
@@ -36,18 +44,18 @@ class Library:
         self._folders = tuple(os.path.abspath(os.path.expanduser(folder)) for folder in folders)
         self._scanner: Scanner = Scanner(config, None if earlier is None else earlier._scanner)
         named = tuple(Root(folder, None) for folder in dict.fromkeys(self._folders))
-        self._roots = {SHARED_PROFILE: named} if named else home_roots()
+        self._roots = {SHARED: named} if named else home_roots()
         everywhere = dict.fromkeys(root for roots in self._roots.values() for root in roots)
         self._shelves = {root: self._scanner.scan(root) for root in everywhere}
-        self._places = {_Place(name, None): self._stock(name, None) for name in self._roots}
+        self._places = {_Place(owner, None): self._stock(owner, None) for owner in self._roots}
         for place in () if earlier is None else list(earlier._places):
-            if place.workdir is not None and place.profile in self._roots:
+            if place.workdir is not None and place.owner in self._roots:
                 self._places[place] = self._stock(*place)
         self._scanner.keep_only([shelf for shelves in self._places.values() for shelf in shelves])
         self._catalogs: dict[_Place, Catalog] = {}
         found = [skill for shelf in self._shelves.values() for skill in shelf.skills]
         self.skills = _distinct(found)
-        self.profiles = tuple(self._roots)
+        self.owners = tuple(self._roots)
         if earlier is None:
             self._build_catalogs()
 
@@ -66,11 +74,13 @@ class Library:
         fresh._build_catalogs()
         return fresh
 
-    def catalog(self, profile: str, workdir: str | None = None) -> Catalog:
-        """A lookup, except the first time that a project's folder is named."""
-        if profile not in self._roots:
-            profile = SHARED_PROFILE
-        place = _Place(profile, None if self._folders else workdir)
+    def catalog(self, profile: str, workdir: str | None = None, host: str | None = None) -> Catalog:
+        """The catalog that a request means, whatever names it gives."""
+        return self.catalog_of(owner_for(self._roots, host, profile), workdir)
+
+    def catalog_of(self, owner: Owner, workdir: str | None = None) -> Catalog:
+        """The catalog of one of `owners`. Reads the disk only when a project is first named."""
+        place = _Place(owner, None if self._folders else workdir)
         catalog = self._catalogs.get(place)
         if catalog is None:
             if place not in self._places:
@@ -79,25 +89,25 @@ class Library:
             catalog = self._catalogs[place] = self._build(place)
         return catalog
 
-    def _stock(self, profile: str, workdir: str | None) -> tuple[Shelf, ...]:
-        """The profile's shelves that hold anything."""
-        roots = self._roots[profile]
+    def _stock(self, owner: Owner, workdir: str | None) -> tuple[Shelf, ...]:
+        """The owner's shelves that hold anything."""
+        roots = self._roots[owner]
         if workdir is not None:
-            roots = with_project(profile, roots, os.path.abspath(workdir))
+            roots = with_project(owner, roots, os.path.abspath(workdir))
         shelves = (self._shelves.get(root) or self._scanner.scan(root) for root in roots)
         return tuple(shelf for shelf in shelves if shelf.skills or shelf.left_out)
 
     def _build_catalogs(self) -> None:
         for place in list(self._places):
-            self.catalog(*place)
+            self.catalog_of(*place)
 
     def _build(self, place: _Place) -> Catalog:
         shelves = self._places[place]
-        at_home = self._catalogs.get(_Place(place.profile, None))
+        at_home = self._catalogs.get(_Place(place.owner, None))
         catalog = at_home if at_home and at_home.shelves == shelves else Catalog(shelves)
-        if place.profile == DEFAULT_PROFILE:
+        if place.owner == Owner("hermes", DEFAULT_PROFILE):
             # Scripts run as `default` too, and keep their skills in the shared folders.
-            return catalog.backed_by(self.catalog(SHARED_PROFILE, place.workdir))
+            return catalog.backed_by(self.catalog_of(SHARED, place.workdir))
         return catalog
 
     def _make_room(self) -> None:

@@ -8,6 +8,7 @@ from msgspec import Struct, structs
 from skilld import tables
 from skilld.catalog import survey
 from skilld.catalog.catalog import Catalog
+from skilld.catalog.roots import Owner
 from skilld.catalog.skill import Skill
 from skilld.model import DEFAULT_PRIORITY, DEFAULT_TIER, Budget
 
@@ -48,21 +49,21 @@ class Row(Struct):
         }
 
 
-def rows(catalogs: Mapping[str, Catalog]) -> list[Row]:
+def rows(catalogs: Mapping[Owner, Catalog]) -> list[Row]:
     """One for each file, however many profiles see it, in order of name."""
     found: dict[str, Row] = {}
-    for profile, catalog in catalogs.items():
+    for (_, profile), catalog in catalogs.items():
         for skill in catalog.skills:
             row = found.setdefault(skill.real_path, Row(skill, [], []))
-            row.profiles += [profile] if profile else []
+            row.profiles += [profile] if profile and profile not in row.profiles else []
             row.warnings = list(dict.fromkeys(row.warnings + survey.warnings(catalog, skill)))
     return sorted(found.values(), key=lambda row: (row.skill.name.lower(), row.skill.path))
 
 
-def left_out(catalogs: Mapping[str, Catalog]) -> list[str]:
+def left_out(catalogs: Mapping[Owner, Catalog]) -> list[str]:
     return [
         f"{entry.path}: left out{profile and f' of {profile}'}: {entry.reason}"
-        for profile, catalog in catalogs.items()
+        for (_, profile), catalog in catalogs.items()
         for entry in catalog.left_out
     ]
 

@@ -2,7 +2,8 @@
 
 import json
 import os
-from typing import Any, Final, Literal
+from collections.abc import Collection
+from typing import Any, Final, Literal, NamedTuple
 
 from msgspec import Struct, structs
 
@@ -12,15 +13,20 @@ from skilld.decoding import decode
 
 Host = Literal["hermes", "claude-code", "harnez", "spec"]
 
+
+class Owner(NamedTuple):
+    """Whose skills a catalog holds. A profile's name means something only within its host."""
+
+    host: Host
+    profile: str
+
+
 DEFAULT_PROFILE: Final = "default"
-# The profile of every client that is none of the known hosts.
-SHARED_PROFILE: Final = "agents"
+CLAUDE_CODE: Final = Owner("claude-code", "claude-code")
+HARNEZ: Final = Owner("harnez", "harnez")
+# Stands for every client that has no folders of its own.
+SHARED: Final = Owner("spec", "agents")
 SHARED_FOLDER: Final = ".agents/skills"
-HOST_PROFILES: Final[dict[Host, str]] = {
-    "claude-code": "claude-code",
-    "harnez": "harnez",
-    "spec": SHARED_PROFILE,
-}
 MAX_PARENT_FOLDERS: Final = 32
 
 # Harnez was once called Harness, and still reads both folders.
@@ -45,26 +51,37 @@ class Root(Struct, frozen=True, gc=False):
         return self.single or self.host not in ("claude-code", "harnez")
 
 
-def home_roots() -> dict[str, tuple[Root, ...]]:
-    """Each profile's roots, apart from those in a project."""
+def home_roots() -> dict[Owner, tuple[Root, ...]]:
+    """Each owner's roots, apart from those in a project."""
     home = os.path.expanduser("~")
     return {
-        **{profile: _hermes_roots(folder) for profile, folder in hermes_homes().items()},
-        "claude-code": _claude_roots(),
-        "harnez": tuple(Root(os.path.join(home, name), "harnez") for name in _HARNEZ_FOLDERS),
-        SHARED_PROFILE: (Root(os.path.join(home, SHARED_FOLDER), "spec"),),
+        **{Owner("hermes", name): _hermes_roots(path) for name, path in hermes_homes().items()},
+        CLAUDE_CODE: _claude_roots(),
+        HARNEZ: tuple(Root(os.path.join(home, name), "harnez") for name in _HARNEZ_FOLDERS),
+        SHARED: (Root(os.path.join(home, SHARED_FOLDER), "spec"),),
     }
 
 
-def with_project(profile: str, roots: tuple[Root, ...], workdir: str) -> tuple[Root, ...]:
+def owner_for(known: Collection[Owner], host: str | None, profile: str) -> Owner:
+    """The owner among `known` that a request means. Without a host, the profile implies one."""
+    if host is None:
+        host = next(
+            (o.host for o in (CLAUDE_CODE, HARNEZ, SHARED) if o.profile == profile), "hermes"
+        )
+    # Only Hermes keeps skills for each profile.
+    owner = next((o for o in (CLAUDE_CODE, HARNEZ) if o.host == host), Owner("hermes", profile))
+    return owner if owner.host == host and owner in known else SHARED
+
+
+def with_project(owner: Owner, roots: tuple[Root, ...], workdir: str) -> tuple[Root, ...]:
     """Add the project's own roots, where the host ranks them."""
-    if profile == "claude-code":
+    if owner == CLAUDE_CODE:
         paths = (os.path.join(folder, ".claude/skills") for folder in _project_folders(workdir))
         own, *plugins = roots
         roots = (own, *(structs.replace(own, path=path) for path in paths), *plugins)
-    elif profile == "harnez":
+    elif owner == HARNEZ:
         roots = (*(Root(os.path.join(workdir, name), "harnez") for name in _HARNEZ_FOLDERS), *roots)
-    elif profile == SHARED_PROFILE:
+    elif owner == SHARED:
         paths = (os.path.join(folder, SHARED_FOLDER) for folder in _project_folders(workdir))
         roots = (*(Root(path, "spec") for path in paths), *roots)
     return tuple(dict.fromkeys(roots))

@@ -1,7 +1,7 @@
 """The catalogs that a command looks at, and everything there is to warn of in them."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from typing import Final
@@ -10,12 +10,14 @@ from skilld.catalog.catalog import Catalog
 from skilld.catalog.discovery import SKILL_FILE
 from skilld.catalog.library import Library
 from skilld.catalog.notes import quoted
-from skilld.catalog.roots import SHARED_FOLDER
+from skilld.catalog.roots import HARNEZ, SHARED, SHARED_FOLDER, Owner
 from skilld.catalog.skill import Skill
 from skilld.config import Config
 from skilld.errors import UsageError
 
 MAX_CHAIN_SHOWN: Final = 12
+# Folders that a command was given belong to no profile.
+GIVEN: Final = SHARED._replace(profile="")
 
 
 def checked_folders(paths: Sequence[str]) -> list[str]:
@@ -38,24 +40,27 @@ def checked_folders(paths: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(folders))
 
 
-def chosen_profiles(known: Iterable[str], profile: str | None) -> list[str]:
-    """Raises: UsageError, if `profile` is given and is none of `known`."""
-    names = list(known)
-    if profile is not None and profile not in names:
-        raise UsageError(f"there is no profile `{profile}`; found: {', '.join(names) or 'none'}")
-    return names if profile is None else [profile]
+def chosen_owners(known: Collection[Owner], profile: str | None) -> list[Owner]:
+    """Raises: UsageError, if `profile` is given and none of `known` has it."""
+    chosen = [owner for owner in known if profile in (None, owner.profile)]
+    if profile is not None and not chosen:
+        names = ", ".join(dict.fromkeys(owner.profile for owner in known))
+        raise UsageError(f"there is no profile `{profile}`; found: {names or 'none'}")
+    return chosen
 
 
-def catalogs(config: Config, paths: Sequence[str], profile: str | None) -> dict[str, Catalog]:
-    """Each profile's catalog as seen from the current folder, or under "" that of `paths`."""
+def catalogs(config: Config, paths: Sequence[str], profile: str | None) -> dict[Owner, Catalog]:
+    """Each owner's catalog as seen from the current folder, or under `GIVEN` that of `paths`."""
     library = Library(config, checked_folders(paths))
-    names = [""] if paths else chosen_profiles(library.profiles, profile)
-    found = {name: library.catalog(name, os.getcwd()) for name in names}
-    if "harnez" in found and profile is None:
+    if paths:
+        return {GIVEN: library.catalog_of(SHARED)}
+    owners = chosen_owners(library.owners, profile)
+    found = {owner: library.catalog_of(owner, os.getcwd()) for owner in owners}
+    if profile is None:
         # Harnez reads the shared folders too, but those alone are no sign that it is in use.
-        roots = (shelf.root.path for shelf in found["harnez"].shelves)
+        roots = (shelf.root.path for shelf in found[HARNEZ].shelves)
         if all(root.endswith(SHARED_FOLDER) for root in roots):
-            del found["harnez"]
+            del found[HARNEZ]
     return found
 
 

@@ -32,9 +32,9 @@ def run(args: argparse.Namespace) -> int:
     config = load_config(args.config)
     homes = hermes_homes()
     overheads, faults = [], []
-    for profile, catalog in survey.catalogs(config, args.folders, args.profile).items():
+    for (host, profile), catalog in survey.catalogs(config, args.folders, args.profile).items():
         try:
-            jobs = read_jobs(homes[profile]) if profile in homes else []
+            jobs = read_jobs(homes[profile]) if host == "hermes" else []
         except SkilldError as error:
             jobs = []
             faults.append(str(error))

@@ -16,7 +16,7 @@ from skilld.daemon.skills import Skills
 from skilld.daemon.ties import Ties
 from skilld.kernel import events
 from skilld.kernel.run import Ending
-from skilld.model import Answer, Manifest, Record
+from skilld.model import Answer, Manifest, Record, host_of_lane
 from skilld.protocol import ProtocolError
 
 MAX_HEARD_PROFILES: Final = 1000
@@ -32,6 +32,8 @@ class AgentMethods:
         self, driver: Driver, skills: Skills, pricing: Pricing, holds: Holds, ties: Ties
     ) -> None:
         self.heard: dict[str, float] = {}
+        # The host of each run whose lane does not show it.
+        self._hosts: dict[str, str] = {}
         self._driver, self._skills, self._pricing = driver, skills, pricing
         self._holds, self._ties = holds, ties
         self.methods = {
@@ -45,8 +47,11 @@ class AgentMethods:
         }
 
     def _admit(self, params: protocol.Admit, request: Request) -> object:
-        event = self._admit_event(params)
+        host = self._host(params)
+        event = self._admit_event(params, host)
         answer = self._driver.ask(event)
+        if host is not None and not answer.read:
+            self._remember_host(answer.run, host)
         if event.skill != params.skill:
             answer.skill = event.skill
         if answer.state != "done" and not answer.read:
@@ -58,7 +63,25 @@ class AgentMethods:
             return answer
         return self._holds.answer(request, answer, events.Poll(answer.run), params.wait_ms)
 
-    def _admit_event(self, params: protocol.Admit) -> events.Admit:
+    def _host(self, params: protocol.Admit) -> str | None:
+        """The host given, else the lane's, else the parent's, unless another profile is named."""
+        host = params.host or host_of_lane(params.lane)
+        profile, run_id = params.profile, params.parent
+        while host is None and run_id and (run := self._driver.board.live(run_id)):
+            if profile not in (None, run.profile):
+                break
+            host = self._hosts.get(run.id) or host_of_lane(run.lane)
+            profile, run_id = run.profile, run.parent
+        return host
+
+    def _remember_host(self, run_id: str, host: str) -> None:
+        runs = self._driver.board.runs
+        if run_id in runs and host != host_of_lane(runs[run_id].lane):
+            self._hosts[run_id] = host
+            if len(self._hosts) > 2 * len(runs):
+                self._hosts = {live: self._hosts[live] for live in self._hosts if live in runs}
+
+    def _admit_event(self, params: protocol.Admit, host: str | None) -> events.Admit:
         if params.workdir is not None and (params.workdir[0] != "/" or "\0" in params.workdir):
             raise ProtocolError(protocol.INVALID_PARAMS, "`workdir` must be an absolute path.")
         parent = None if params.parent is None else self._driver.board.live(params.parent)
@@ -66,7 +89,7 @@ class AgentMethods:
         workdir = params.workdir or (parent.workdir if parent else None)
         if profile in self.heard or len(self.heard) < MAX_HEARD_PROFILES:
             self.heard[profile] = time.monotonic()
-        skill, manifest, cycle = self._skills.policy(params.skill, profile, workdir)
+        skill, manifest, cycle = self._skills.policy(params.skill, profile, workdir, host)
         return events.Admit(
             skill,
             self._with_resolved_paths(manifest, workdir) if manifest.writes_to else manifest,

@@ -18,6 +18,7 @@ from skilld.daemon.skills import Skills
 from skilld.kernel import events
 from skilld.ledger import reader
 from skilld.locations import SPOOL_NAME
+from skilld.model import host_of_lane
 from skilld.protocol import ProtocolError
 
 log = logging.getLogger("skilld")
@@ -74,7 +75,8 @@ class Backfills:
             events.Charge(call.run or "", self._pricing.call(call, done_seconds), key=call.key)
             for call in params.calls
         )
-        skill, manifest, _cycle = self._skills.policy(params.skill, params.profile, None)
+        host = params.host or host_of_lane(params.lane)
+        skill, manifest, _cycle = self._skills.policy(params.skill, params.profile, None, host)
         zone = self._driver.config.timezone
         then, now = (windows_at(at, zone).by_period for at in (done_seconds, time.time()))
         is_new = not self._driver.board.is_repeat("record", "", params.key)

@@ -20,7 +20,7 @@ from skilld.daemon.awaited import awaited
 from skilld.daemon.driver import Driver
 from skilld.daemon.rpc import Method
 from skilld.daemon.skills import Skills
-from skilld.model import Tier
+from skilld.model import Tier, host_of_lane
 from skilld.protocol import Name, ProtocolError
 
 MAX_MEASURED_PROFILES: Final = 100
@@ -34,6 +34,7 @@ log = logging.getLogger("skilld")
 
 class OfLane(protocol.Params, kw_only=True):
     lane: Name
+    host: Name | None = None
     profile: Name | None = None
     workdir: protocol.PathText | None = None
     loaded: Names | None = None
@@ -106,15 +107,17 @@ class Loading:
     def _seat(self, params: OfLane, new_snapshot: bool) -> Seat:
         now = trio.current_time()
         earlier = self._lanes.find(params.lane, now)
-        if earlier is not None and params.profile not in (None, earlier.profile):
+        host = params.host or (earlier.host if earlier else host_of_lane(params.lane))
+        if earlier and (host != earlier.host or params.profile not in (None, earlier.profile)):
             earlier = None
         profile = params.profile or (earlier.profile if earlier else DEFAULT_PROFILE)
         workdir = params.workdir or (earlier.workdir if earlier else None)
         if earlier is not None and not new_snapshot:
             snapshot = earlier.lane.snapshot
         else:
-            snapshot = self._lanes.snapshot_of(self._skills.library.catalog(profile, workdir))
-        seat = Seat(earlier.lane if earlier else Lane(snapshot), profile, workdir, now)
+            catalog = self._skills.library.catalog(profile, workdir, host)
+            snapshot = self._lanes.snapshot_of(catalog)
+        seat = Seat(earlier.lane if earlier else Lane(snapshot), profile, host, workdir, now)
         seat.lane.snapshot = snapshot
         self._lanes.keep(params.lane, seat)
         return seat

@@ -44,12 +44,12 @@ class Skills:
         return age_seconds
 
     def policy(
-        self, name: str | None, profile: str, workdir: str | None
+        self, name: str | None, profile: str, workdir: str | None, host: str | None
     ) -> tuple[str | None, Manifest, tuple[str, ...] | None]:
         """A skill's own name, its manifest, and the cycle that its dependencies reach."""
         if name is None:
             return None, NO_MANIFEST, None
-        catalog = self.library.catalog(profile, workdir)
+        catalog = self.library.catalog(profile, workdir, host)
         skill = catalog.find(name)
         if skill is None:
             return name, self._driver.config.manifest_for(name, NO_MANIFEST), None

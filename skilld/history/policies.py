@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from skilld.catalog.library import Library
 from skilld.config import Config
-from skilld.model import Manifest, Tier
+from skilld.model import Manifest, Tier, host_of_lane
 
 
 class Policies:
@@ -14,10 +14,15 @@ class Policies:
         self._library = Library(config, folders)
 
     def find(
-        self, name: str, profile: str, workdir: str | None = None, tier: Tier | None = None
+        self,
+        name: str,
+        profile: str,
+        lane: str | None,
+        workdir: str | None = None,
+        tier: Tier | None = None,
     ) -> tuple[str, Manifest]:
         """A skill that is no longer on disk has the configuration's policy, and keeps `tier`."""
         workdir = workdir if workdir and os.path.isdir(workdir) else None
-        if skill := self._library.catalog(profile, workdir).find(name):
+        if skill := self._library.catalog(profile, workdir, host_of_lane(lane)).find(name):
             return skill.name, skill.manifest
         return name, self.config.manifest_for(name, Manifest(tier=tier))

@@ -84,7 +84,9 @@ class Recorder:
 
     def _follower(self, turn: Turn, number: int, earlier: list[_Run]) -> _Run:
         stretch, parent = turn.stretches[number], earlier[-1]
-        skill, manifest = self._policies.find(stretch.skill or "", turn.profile, turn.workdir)
+        skill, manifest = self._policies.find(
+            stretch.skill or "", turn.profile, turn.lane, turn.workdir
+        )
         priority = parent.priority if manifest.priority is None else manifest.priority
         run = _Run(
             f"{turn.key}-{number}", stretch, skill, manifest, priority, turn.end_ms, parent.id
@@ -169,7 +171,8 @@ class Recorder:
             lane=turn.lane,
             follows=run.skill is not None,
             sponsor=run.sponsor,
-            carried_skill=carried and self._policies.find(carried, turn.profile, turn.workdir)[0],
+            carried_skill=carried
+            and self._policies.find(carried, turn.profile, turn.lane, turn.workdir)[0],
             source="import",
         )
 

@@ -143,7 +143,7 @@ class _Driver:
     def _policy(self, run: PastRun) -> tuple[str | None, Manifest]:
         if run.skill is None:
             return None, Manifest()
-        skill, manifest = self._policies.find(run.skill, run.profile, tier=run.tier)
+        skill, manifest = self._policies.find(run.skill, run.profile, run.lane, tier=run.tier)
         return skill, structs.replace(manifest, priority=None, writes_to=())
 
     def _spend(self, run: PastRun, run_id: str, spend: Spend) -> None:

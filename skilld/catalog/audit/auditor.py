@@ -44,11 +44,11 @@ def roots_to_audit(
         return {
             "": tuple(Root(f, host, single=os.path.isfile(f"{f}/{SKILL_FILE}")) for f in folders)
         }
-    known = host_roots.hermes_homes() if host == "hermes" else [host_roots.HOST_PROFILES[host]]
     at_home = host_roots.home_roots()
+    known = [owner for owner in at_home if owner.host == host]
     return {
-        name: host_roots.with_project(name, at_home[name], os.getcwd())
-        for name in survey.chosen_profiles(known, profile)
+        owner.profile: host_roots.with_project(owner, at_home[owner], os.getcwd())
+        for owner in survey.chosen_owners(known, profile)
     }
 
 

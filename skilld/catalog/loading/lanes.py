@@ -15,6 +15,7 @@ MAX_SKILLS_IN_LANES: Final = 250_000
 class Seat(NamedTuple):
     lane: Lane
     profile: str
+    host: str | None
     workdir: str | None
     used_at: float
 

@@ -4,7 +4,7 @@ import os
 
 from skilld.catalog.library import Library
 from skilld.catalog.loading.lane import first_plan
-from skilld.catalog.roots import HOST_PROFILES, claude_home
+from skilld.catalog.roots import CLAUDE_CODE, claude_home
 from skilld.config import Config
 
 TRANSPORT = "cli"
@@ -13,7 +13,7 @@ TOOLS = ("Agent", "Bash", "Edit", "Glob", "Grep", "Read", "Skill", "WebFetch", "
 
 def tier_overrides(config: Config) -> dict[str, str]:
     """Only the user's own skills: an override misses a plugin's, and would outlive a project's."""
-    catalog = Library(config).catalog(HOST_PROFILES["claude-code"])
+    catalog = Library(config).catalog_of(CLAUDE_CODE)
     overrides = {}
     for entry in first_plan(catalog, config, TRANSPORT, TOOLS).skills:
         root, folder = os.path.split(os.path.dirname(entry.path))
