@@ -67,7 +67,7 @@ def _overrides(args: argparse.Namespace) -> dict[str, str] | None:
         raise UsageError("--tiers is for claude-code. Hermes asks the daemon in every turn.")
     # The catalog is slow to import, and nothing else here needs it.
     from skilld.catalog.loading.overrides import tier_overrides
-    from skilld.config_file import load_config
+    from skilld.config.file import load_config
 
     return tier_overrides(load_config(args.config))
 

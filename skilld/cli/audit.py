@@ -10,7 +10,7 @@ from skilld.catalog.audit.listing import RULES
 from skilld.cli.options import add_json, add_library, one_of
 from skilld.cli.shared.amounts import parse_whole
 from skilld.cli.shared.output import print_json
-from skilld.config_file import load_config
+from skilld.config.file import load_config
 from skilld.errors import UsageError
 from skilld.text import plain
 

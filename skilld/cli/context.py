@@ -10,7 +10,7 @@ from skilld.catalog.roots import hermes_homes
 from skilld.cli.options import add_json, add_library, add_top
 from skilld.cli.shared.output import print_json, warn
 from skilld.cli.skills import no_skills
-from skilld.config_file import load_config
+from skilld.config.file import load_config
 from skilld.errors import SkilldError
 
 DEFAULT_TOP = 15

@@ -11,7 +11,7 @@ from skilld.cli.options import add_json, one_of
 from skilld.cli.shared.output import output_width, print_json, print_lines
 from skilld.client.connection import Connection, DaemonUnavailable, RequestError
 from skilld.config import Config
-from skilld.config_file import load_config
+from skilld.config.file import load_config
 from skilld.errors import SkilldError
 from skilld.hosts import HOSTS
 from skilld.hosts.core.link import switched_off

@@ -9,7 +9,7 @@ from skilld.catalog.library import Catalog
 from skilld.cli.options import add_json, add_library, one_of
 from skilld.cli.shared.output import print_json
 from skilld.cli.skills import no_skills
-from skilld.config_file import load_config
+from skilld.config.file import load_config
 from skilld.errors import UsageError
 
 

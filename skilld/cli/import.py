@@ -11,7 +11,7 @@ from skilld import locations
 from skilld.cli.options import add_host, add_json
 from skilld.cli.shared.output import complain, print_json, print_lines
 from skilld.cli.shared.progress import Progress
-from skilld.config_file import load_config
+from skilld.config.file import load_config
 from skilld.errors import UsageError
 from skilld.history.importing import HISTORIES, Added, import_history
 from skilld.history.spends import price

@@ -9,7 +9,7 @@ from skilld.cli.shared.output import output_width, print_drawn, print_json
 from skilld.cli.shared.past_runs import NO_RUNS, read_past
 from skilld.cli.shared.progress import Progress
 from skilld.cli.shared.selection import add_selection
-from skilld.config_file import load_config
+from skilld.config.file import load_config
 from skilld.history.policies import Policies
 from skilld.history.replay import replay
 from skilld.history.replay_text import as_json, render

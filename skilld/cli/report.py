@@ -10,11 +10,11 @@ from skilld.cli.options import add_json, add_skills, add_top, one_of
 from skilld.cli.shared.output import output_width, print_drawn, print_json, warn
 from skilld.cli.shared.progress import Progress
 from skilld.cli.shared.selection import add_selection, nothing_recorded, query_from
-from skilld.config_file import load_config
+from skilld.config.file import load_config
 from skilld.errors import SkilldError, UsageError
-from skilld.ledger.report.query import GROUPINGS, Query
-from skilld.ledger.report.scan import scan, stored_bytes
-from skilld.ledger.report.summary import Measure, Report, Unused, summarise
+from skilld.report.query import GROUPINGS, Query
+from skilld.report.scan import scan, stored_bytes
+from skilld.report.summary import Measure, Report, Unused, summarise
 from skilld.text import plain
 
 DEFAULT_TOP: Final = 20
@@ -109,15 +109,15 @@ def _show(report: Report, args: argparse.Namespace) -> None:
     if args.json:
         print_json(report.as_json())
     elif args.csv:
-        from skilld.ledger.report import sheet
+        from skilld.report import sheet
 
         sys.stdout.buffer.write(sheet.render(report).encode())
     elif args.html is not None:
-        from skilld.ledger.report import page
+        from skilld.report import page
 
         _write_page(page.render(report, args.top).encode(), args.html)
     elif report.rows:
-        from skilld.ledger.report import table
+        from skilld.report import table
 
         print_drawn(table.render(report, output_width(_PIPED_WIDTH), args.top))
     else:

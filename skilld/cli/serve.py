@@ -10,7 +10,7 @@ import trio
 
 from skilld import locations
 from skilld.catalog.survey import checked_folders
-from skilld.config_file import load_config
+from skilld.config.file import load_config
 from skilld.daemon.server import Options, serve_with_signals
 from skilld.errors import SkilldError, UsageError
 

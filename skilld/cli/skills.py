@@ -5,7 +5,7 @@ import argparse
 from skilld.catalog import overview, survey
 from skilld.cli.options import add_json, add_library
 from skilld.cli.shared.output import print_json, warn
-from skilld.config_file import load_config
+from skilld.config.file import load_config
 from skilld.text import counted
 
 

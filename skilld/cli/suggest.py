@@ -8,7 +8,7 @@ from skilld.cli.shared.amounts import parse_whole
 from skilld.cli.shared.output import print_json
 from skilld.cli.shared.past_runs import NO_RUNS, read_past
 from skilld.cli.shared.selection import add_selection
-from skilld.config_file import load_config
+from skilld.config.file import load_config
 from skilld.errors import UsageError
 from skilld.history.suggest import as_toml, suggest
 

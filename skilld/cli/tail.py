@@ -17,12 +17,12 @@ from skilld.cli.options import add_json
 from skilld.cli.shared.amounts import parse_whole
 from skilld.cli.shared.output import warn
 from skilld.cli.shared.selection import add_selection, nothing_recorded, query_from
-from skilld.config_file import load_config
+from skilld.config.file import load_config
 from skilld.ledger.follow import Follower, Written
 from skilld.ledger.reader import Line, Skipped
-from skilld.ledger.report import figures
-from skilld.ledger.report.scan import stored_bytes
-from skilld.ledger.report.sums import lacks_price
+from skilld.report import figures
+from skilld.report.scan import stored_bytes
+from skilld.report.sums import lacks_price
 from skilld.text import NO_SKILL, plain
 
 DEFAULT_LINES: Final = 10

@@ -20,8 +20,8 @@ from skilld.kernel.events import Effect, Ended
 from skilld.ledger import reader
 from skilld.ledger.conversion import as_record
 from skilld.ledger.reader import Line
-from skilld.ledger.report.sums import Amount, lacks_price
 from skilld.model import Record
+from skilld.report.sums import Amount, lacks_price
 from skilld.subscription import CostCentre, Today
 
 MAX_SKILLS: Final = 2_000

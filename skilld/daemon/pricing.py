@@ -12,9 +12,9 @@ from skilld.daemon.rpc import Wait
 from skilld.errors import SkilldError
 from skilld.kernel.amounts import Amounts
 from skilld.kernel.events import Call
-from skilld.ledger.prices import Prices
-from skilld.ledger.usage import hour_cache_write_tokens, read_usage
 from skilld.model import Spend, to_nano_usd
+from skilld.pricing.prices import Prices
+from skilld.pricing.usage import hour_cache_write_tokens, read_usage
 from skilld.protocol import ProtocolError
 from skilld.text import plain
 

@@ -13,8 +13,8 @@ import msgspec
 from msgspec import Meta, Struct
 
 from skilld.history.spends import MAX_HOST_USD, host_rate
-from skilld.ledger.usage import MAX_COUNT
 from skilld.model import NANO_PER_USD, Spend, to_nano_usd
+from skilld.pricing.usage import MAX_COUNT
 
 # The row is written as a conversation closes, so it is near the end.
 TAIL_BYTES: Final = 1 << 16

@@ -6,8 +6,8 @@ from typing import Final
 
 from skilld.history.claude_rows import Attachment, Message, Row, ToolOutcome
 from skilld.history.turns import Call, Passed, Turn, clean_name, turn_key
-from skilld.ledger.usage import hour_cache_write_tokens, read_usage
 from skilld.model import Spend
+from skilld.pricing.usage import hour_cache_write_tokens, read_usage
 from skilld.tokens import estimate_tokens
 
 HOST: Final = "claude-code"

@@ -10,8 +10,8 @@ from typing import Final, NamedTuple
 
 from skilld.history.spends import beyond, host_rate
 from skilld.history.turns import EARLIEST_MS, NEVER_MS, Passed, clean_name
-from skilld.ledger.usage import read_usage
 from skilld.model import Spend
+from skilld.pricing.usage import read_usage
 
 _COUNTERS: Final = ("input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens")
 _COSTS: Final = ("actual_cost_usd", "estimated_cost_usd")

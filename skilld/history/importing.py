@@ -18,9 +18,9 @@ from skilld.history.policies import Policies
 from skilld.history.recorder import Recorder
 from skilld.history.spends import spend_of
 from skilld.history.turns import Passed
-from skilld.ledger.prices import Prices
 from skilld.ledger.reader import Skipped, read_ledger
 from skilld.model import Record, Spend
+from skilld.pricing.prices import Prices
 
 History = ClaudeCodeHistory | HermesHistory
 HISTORIES: Final[dict[str, type[History]]] = {

@@ -12,8 +12,8 @@ from skilld.history.books import Books
 from skilld.history.policies import Policies
 from skilld.history.spends import beyond, part_of, total_of, weight_of
 from skilld.history.turns import Call, Passed, Stretch, Turn
-from skilld.ledger.prices import Prices
 from skilld.model import DEFAULT_TIER, LEDGER_VERSION, ORIGIN_PRIORITY, Manifest, Record, Spend
+from skilld.pricing.prices import Prices
 
 
 class _Caller(NamedTuple):

@@ -10,8 +10,8 @@ from skilld.daemon.clock import timestamp
 from skilld.history.replay import Replay, Stopped
 from skilld.history.spends import price, total_of
 from skilld.history.turns import plausible
-from skilld.ledger.report import figures, layout
 from skilld.model import Spend
+from skilld.report import figures, layout
 from skilld.tables import more, table
 from skilld.text import counted, plain
 

@@ -8,7 +8,7 @@ import pytest
 from skilld.catalog import shelf
 from skilld.catalog.library import MAX_PROJECTS, Library
 from skilld.config import Config
-from skilld.config_file import parse_config
+from skilld.config.file import parse_config
 from skilld.model import Budget, Manifest
 from tests.support.daemon import write_skill
 

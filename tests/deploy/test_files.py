@@ -12,7 +12,7 @@ import pytest
 import yaml
 
 from skilld.cli.main import parser_for
-from skilld.config_file import load_config
+from skilld.config.file import load_config
 from skilld.user_service.launchd import Launchd
 from skilld.user_service.manager import Launch
 from skilld.user_service.systemd import Systemd

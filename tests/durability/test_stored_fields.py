@@ -13,8 +13,8 @@ from msgspec import inspect
 from skilld.catalog.audit.baseline import _Baseline
 from skilld.daemon.fleet.messages import Part
 from skilld.daemon.store import Entry
-from skilld.ledger.prices_table import Table
 from skilld.model import Record
+from skilld.pricing.table import Table
 from skilld.protocol import Backfill
 from tests.durability.samples import FORMATS, journal_entries
 

@@ -17,7 +17,7 @@ import trio
 with atheris.instrument_imports(include=["skilld"]):
     from skilld.catalog.skill import parse_skill
     from skilld.config import SkillSection
-    from skilld.config_file import parse_config
+    from skilld.config.file import parse_config
     from skilld.daemon.server import Options, serve
     from skilld.errors import UsageError
     from skilld.ledger import reader

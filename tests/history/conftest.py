@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from skilld.cli.main import main
-from skilld.ledger.prices import Prices
+from skilld.pricing.prices import Prices
 from tests.history.transcripts import PRICES
 
 

@@ -12,11 +12,11 @@ from skilld.errors import SkilldError
 from skilld.ledger import reader
 from skilld.ledger.archive import archive_path, tidy
 from skilld.ledger.reader import Line, Skipped, read_batches, read_ledger
-from skilld.ledger.report import page, sheet, table
-from skilld.ledger.report.query import GROUPINGS, Query
-from skilld.ledger.report.summary import summarise
-from skilld.ledger.report.tally import Tally
 from skilld.model import Record, Spend
+from skilld.report import page, sheet, table
+from skilld.report.query import GROUPINGS, Query
+from skilld.report.summary import summarise
+from skilld.report.tally import Tally
 from tests.support.ledger_lines import append, encoded, line
 
 NOW = datetime(2026, 12, 25, tzinfo=UTC)

@@ -10,7 +10,7 @@ import time
 import pytest
 import trio
 
-from skilld.config_file import parse_config
+from skilld.config.file import parse_config
 from skilld.daemon.server import Options, serve
 from tests.support.daemon import eventually
 

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable
 from typing import Final, NamedTuple
 
 from skilld.cli.shared.amounts import parse_count, parse_dollars, parse_seconds
-from skilld.ledger.report import figures
 from skilld.model import BudgetField
+from skilld.report import figures
 from skilld.status import Figures
 
 

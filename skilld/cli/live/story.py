@@ -7,8 +7,8 @@ from typing import Final, NamedTuple
 
 from skilld.cli.live import meters
 from skilld.cli.live.remote import title
-from skilld.ledger.report import figures
 from skilld.model import Outcome, Record, State
+from skilld.report import figures
 from skilld.status import Explanation, RunStatus
 from skilld.text import counted, plain
 

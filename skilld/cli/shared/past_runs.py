@@ -12,7 +12,7 @@ from skilld.cli.shared.selection import query_from
 from skilld.config import Config
 from skilld.history.past import PastRun, roots_of
 from skilld.ledger.reader import Skipped, read_ledger
-from skilld.ledger.report.scan import stored_bytes
+from skilld.report.scan import stored_bytes
 
 NO_RUNS: Final = "No past runs match. `skilld import HOST` adds your past conversations."
 _LINES_AT_ONCE: Final = 1000

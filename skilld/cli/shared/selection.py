@@ -8,9 +8,9 @@ from zoneinfo import ZoneInfo
 from skilld.cli.options import one_of
 from skilld.config import Config
 from skilld.errors import UsageError
-from skilld.ledger.report.query import Grouping, Query
-from skilld.ledger.report.times import parse_time
 from skilld.model import ORIGINS, OUTCOMES, TIERS
+from skilld.report.query import Grouping, Query
+from skilld.report.times import parse_time
 
 _GLOBS: Final = ("skill", "profile")
 _CHOICES: Final = {"tier": TIERS, "origin": ORIGINS, "outcome": OUTCOMES}

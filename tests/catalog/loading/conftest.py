@@ -4,7 +4,7 @@ from skilld.catalog.library import Library
 from skilld.catalog.loading.activation import activate
 from skilld.catalog.loading.lane import Lane
 from skilld.catalog.loading.snapshot import Snapshot
-from skilld.config_file import parse_config
+from skilld.config.file import parse_config
 from tests.support.daemon import write_skill
 
 

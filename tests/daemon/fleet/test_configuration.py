@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from skilld.config_file import parse_config
+from skilld.config.file import parse_config
 from skilld.errors import UsageError
 from tests.support.daemon import eventually
 

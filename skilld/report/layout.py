@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Final, NamedTuple, TypeVar
 
-from skilld.ledger.report.figures import count, dollars, duration, percent
-from skilld.ledger.report.summary import Report, Row
+from skilld.report.figures import count, dollars, duration, percent
+from skilld.report.summary import Report, Row
 from skilld.text import plain
 
 _Item = TypeVar("_Item")

@@ -10,9 +10,9 @@ import pytest
 
 from skilld.ledger import reader
 from skilld.ledger.archive import archive_path, tidy
-from skilld.ledger.report import lineage, scan, tally
-from skilld.ledger.report.query import GROUPINGS, Query
-from skilld.ledger.report.summary import Carried, Observed, summarise
+from skilld.report import lineage, scan, tally
+from skilld.report.query import GROUPINGS, Query
+from skilld.report.summary import Carried, Observed, summarise
 from tests.support.ledger_lines import append, encoded, line
 
 NOW = datetime(2026, 12, 25, tzinfo=UTC)

@@ -5,9 +5,9 @@ from html import escape
 from importlib.resources import files
 from typing import Final
 
-from skilld.ledger.report import charts, layout
-from skilld.ledger.report.figures import count, dollars, duration
-from skilld.ledger.report.summary import Report, Row
+from skilld.report import charts, layout
+from skilld.report.figures import count, dollars, duration
+from skilld.report.summary import Report, Row
 
 _POLICY: Final = "default-src 'none'; style-src 'unsafe-inline'"
 

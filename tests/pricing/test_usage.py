@@ -1,7 +1,7 @@
 import pytest
 
-from skilld.ledger.usage import hour_cache_write_tokens, read_usage
 from skilld.model import Spend
+from skilld.pricing.usage import hour_cache_write_tokens, read_usage
 
 PROMPT, CACHED, OUTPUT = 17_111, 17_102, 40
 CHAT = {"prompt_tokens": PROMPT, "completion_tokens": OUTPUT, "total_tokens": PROMPT + OUTPUT}

@@ -67,7 +67,7 @@ def parse_config(data: bytes, path: str) -> Config:
     try:
         return msgspec.convert(table, Config)
     except msgspec.ValidationError:
-        from skilld.config_faults import faults
+        from skilld.config.faults import faults
 
         raise UsageError("\n".join(f"{path}: {fault}" for fault in faults(table, Config))) from None
 

@@ -8,10 +8,10 @@ import msgspec
 from msgspec import Struct
 
 from skilld.ledger.reader import Skipped
-from skilld.ledger.report.query import Grouping, Query
-from skilld.ledger.report.sums import COUNTERS, Amount, Sums
-from skilld.ledger.report.tally import Tally
 from skilld.model import NANO_PER_USD
+from skilld.report.query import Grouping, Query
+from skilld.report.sums import COUNTERS, Amount, Sums
+from skilld.report.tally import Tally
 
 Measure = Literal["cost", "tokens"]
 

@@ -6,8 +6,8 @@ from typing import Final, NamedTuple
 
 from rich.cells import cell_len, set_cell_size
 
-from skilld.ledger.report import layout
-from skilld.ledger.report.summary import Report, Row
+from skilld.report import layout
+from skilld.report.summary import Report, Row
 
 BAR_CELLS: Final = 10
 TREND_CELLS: Final = 8

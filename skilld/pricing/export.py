@@ -12,7 +12,8 @@ import msgspec
 from genai_prices import types as source
 from genai_prices.data_snapshot import get_snapshot
 
-from skilld.ledger.prices_table import (
+from skilld.model import NANO_PER_USD
+from skilld.pricing.table import (
     SECONDS_PER_DAY,
     TABLE_VERSION,
     Match,
@@ -22,7 +23,6 @@ from skilld.ledger.prices_table import (
     Table,
     Tariff,
 )
-from skilld.model import NANO_PER_USD
 
 Price = Decimal | source.TieredPrices | None
 

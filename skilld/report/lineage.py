@@ -13,8 +13,8 @@ from itertools import compress
 from typing import Final
 
 from skilld.ledger.reader import Line
-from skilld.ledger.report.sums import Amount, lacks_price
 from skilld.model import to_nano_usd
+from skilld.report.sums import Amount, lacks_price
 
 # Far beyond what the daemon admits. It ends the walk where damaged lines form a loop.
 MAX_ANCESTORS: Final = 64

@@ -16,8 +16,8 @@ import msgspec
 
 from skilld.config import PriceSection
 from skilld.errors import SkilldError
-from skilld.ledger.prices_table import TABLE_VERSION, Rates, Table, Tariff
 from skilld.model import Spend, to_nano_usd
+from skilld.pricing.table import TABLE_VERSION, Rates, Table, Tariff
 
 MAX_REMEMBERED_MODELS: Final = 1024
 MAX_NAME_CHARS: Final = 512
@@ -130,7 +130,7 @@ def _stored(path: Path) -> Table | None:
 
 def _export() -> bytes:
     # -P keeps the working folder, which may be anybody's, off the module path.
-    command = [sys.executable, "-P", "-m", "skilld.ledger.prices_export"]
+    command = [sys.executable, "-P", "-m", "skilld.pricing.export"]
     try:
         done = subprocess.run(
             command, stdin=subprocess.DEVNULL, capture_output=True, timeout=EXPORT_TIMEOUT_SECONDS

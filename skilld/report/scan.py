@@ -17,9 +17,9 @@ from skilld.ledger.reader import (
     open_file,
     read_batches,
 )
-from skilld.ledger.report.overlap import Overlap
-from skilld.ledger.report.query import Query
-from skilld.ledger.report.tally import Tally
+from skilld.report.overlap import Overlap
+from skilld.report.query import Query
+from skilld.report.tally import Tally
 
 PIECE_BYTES = 16 << 20
 MAX_WORKERS: Final = 8

@@ -4,7 +4,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from skilld.errors import UsageError
-from skilld.ledger.report.times import parse_time
+from skilld.report.times import parse_time
 
 ZONE = ZoneInfo("America/New_York")
 FRIDAY = datetime(2026, 12, 25, 10, 15, tzinfo=ZONE)

@@ -9,8 +9,8 @@ from genai_prices.data_snapshot import get_snapshot
 
 from skilld.config import PriceSection
 from skilld.errors import SkilldError
-from skilld.ledger.prices import Prices
 from skilld.model import NANO_PER_USD, Spend
+from skilld.pricing.prices import Prices
 
 SHORT = Spend(input_tokens=901, cache_read_tokens=7001, cache_write_tokens=303, output_tokens=77)
 LONG = Spend(input_tokens=90_001, cache_read_tokens=400_003, output_tokens=1234)
@@ -124,7 +124,7 @@ def test_a_damaged_table_is_rebuilt_and_earlier_misses_are_forgotten(state, tmp_
 
 def test_a_later_start_is_ready_without_loading_the_library(state):
     code = (
-        "import sys, pathlib; from skilld.ledger.prices import Prices\n"
+        "import sys, pathlib; from skilld.pricing.prices import Prices\n"
         "prices = Prices(pathlib.Path(sys.argv[1]), {})\n"
         "print(prices.ready, 'genai_prices' in sys.modules)"
     )

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from skilld.config import Config, Section
-from skilld.config_faults import faults
-from skilld.config_file import MAX_CONFIG_BYTES, load_config, parse_config
+from skilld.config.faults import faults
+from skilld.config.file import MAX_CONFIG_BYTES, load_config, parse_config
 from skilld.errors import UsageError
 
 CLEAN = 'slots = 2\n[skills."café-*"]\nbudget = { max_tokens = 8000 }\n'

@@ -11,11 +11,11 @@ from typing import Final, Literal
 from msgspec import Struct, field, structs
 
 from skilld.ledger.reader import Line, Skipped
-from skilld.ledger.report.lineage import Lineage
-from skilld.ledger.report.query import Query
-from skilld.ledger.report.sums import Amount, Sums, lacks_price
-from skilld.ledger.report.times import midnight
 from skilld.model import NANO_PER_USD
+from skilld.report.lineage import Lineage
+from skilld.report.query import Query
+from skilld.report.sums import Amount, Sums, lacks_price
+from skilld.report.times import midnight
 
 # Python cannot shift a time near the ends of its calendar into another zone.
 _EARLIEST: Final = datetime(1970, 1, 2, tzinfo=UTC)

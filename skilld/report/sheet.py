@@ -6,7 +6,7 @@ from typing import Final
 
 from msgspec import structs
 
-from skilld.ledger.report.summary import Report, Row
+from skilld.report.summary import Report, Row
 from skilld.text import plain
 
 _FIGURES: Final = tuple(name for name in Row.__struct_fields__ if name not in ("key", "trend"))

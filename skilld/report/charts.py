@@ -6,8 +6,8 @@ from datetime import timedelta
 from html import escape
 from typing import Final, NamedTuple
 
-from skilld.ledger.report import figures, layout
-from skilld.ledger.report.summary import Report
+from skilld.report import figures, layout
+from skilld.report.summary import Report
 
 # As many as `page.css` has colours for.
 MAX_SERIES: Final = 7
