@@ -11,10 +11,14 @@ import trio
 from skilld import locations
 from skilld.catalog.survey import checked_folders
 from skilld.config.file import load_config
+from skilld.daemon.logs import logging_to_stderr
 from skilld.daemon.server import Options, serve_with_signals
 from skilld.errors import SkilldError, UsageError
+from skilld.text import plain
 
 DEFAULT_METRICS: Final = "127.0.0.1:9477"
+
+log = logging.getLogger("skilld")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -46,19 +50,24 @@ def options_from(args: argparse.Namespace) -> Options:
 
 def run(args: argparse.Namespace) -> int:
     options = options_from(args)
-    logging.basicConfig(format="skilld: %(message)s", level=logging.INFO)
-    # The log may be on the very disk whose fullness it reports.
-    logging.raiseExceptions = False
-    try:
-        trio.run(serve_with_signals, options)
-    except ExceptionGroup as group:
-        cause: Exception = group
-        while isinstance(cause, ExceptionGroup):
-            cause = cause.exceptions[0]
-        if isinstance(cause, SkilldError):
-            raise cause from None
-        raise
+    with logging_to_stderr():
+        try:
+            trio.run(serve_with_signals, options)
+        except Exception as error:
+            return _log_failure(error)
     return 0
+
+
+def _log_failure(error: Exception) -> int:
+    """Returns the exit status. Printing instead could wait for ever on a pipe that nobody reads."""
+    cause = error
+    while isinstance(cause, ExceptionGroup):
+        cause = cause.exceptions[0]
+    if isinstance(cause, SkilldError):
+        log.error("%s", "\n".join(map(plain, str(cause).split("\n"))))
+        return cause.exit_status
+    log.error("Stopped by a bug. A restart resumes from the last commit.", exc_info=error)
+    return 1
 
 
 def _address(text: str) -> tuple[str, int] | None:

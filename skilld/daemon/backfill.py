@@ -2,6 +2,8 @@
 
 import contextlib
 import logging
+import os
+import stat
 import time
 from datetime import UTC, datetime
 from pathlib import Path
@@ -13,13 +15,16 @@ from skilld import protocol
 from skilld.daemon.clock import PERIODS, timestamp, windows_at
 from skilld.daemon.driver import Driver
 from skilld.daemon.pricing import Pricing
+from skilld.daemon.problems import Problems, cause_of
 from skilld.daemon.rpc import Method, Request, Wait
 from skilld.daemon.skills import Skills
+from skilld.errors import SkilldError
 from skilld.kernel import events
 from skilld.ledger import reader
 from skilld.locations import SPOOL_NAME
 from skilld.model import host_of_lane
 from skilld.protocol import ProtocolError
+from skilld.text import counted
 
 log = logging.getLogger("skilld")
 
@@ -27,32 +32,66 @@ log = logging.getLogger("skilld")
 class Backfills:
     def __init__(self, driver: Driver, skills: Skills, pricing: Pricing) -> None:
         self._driver, self._skills, self._pricing = driver, skills, pricing
+        self.problems = Problems()
         self.methods = {
             "record": Method(protocol.Backfill, self._record, self._before_record),
             "import": Method(protocol.Import, self._import),
         }
 
     async def collect_spool(self) -> None:
-        """A file goes only once its work is on disk. Its key stops it counting twice meanwhile."""
+        """Count each spool file once, and remove it when its work is on disk.
+
+        Its keys stop it counting twice meanwhile. Keys expire, so a file that cannot be removed
+        is remembered in the journal for as long as it stays.
+        """
         store = self._driver.store
-        with contextlib.suppress(OSError):
-            for path in sorted((store.folder / SPOOL_NAME).glob("*.jsonl")):
+        folder = store.folder / SPOOL_NAME
+        try:
+            files = _spool_files(folder)
+        except OSError as error:
+            problem = f"Cannot read {folder}: {cause_of(error)}. Usage there is not counted"
+            self.problems.report("spool", f"{problem} until it is a folder that skilld can read.")
+            return
+        kept: dict[str, bool] = {}
+        fault = ""
+        for name, path in files.items():
+            is_whole = store.spooled.get(name)
+            if is_whole is None:
+                if store.problems:
+                    continue
                 is_whole = await self._collect(path)
                 self._driver.commit()
+            try:
                 if store.problems:
-                    return
-                if is_whole:
-                    path.unlink()
-                else:
+                    kept[name] = is_whole
+                elif is_whole:
+                    path.unlink(missing_ok=True)
+                elif os.path.lexists(path):
                     path.rename(path.with_suffix(".rejected"))
-                await trio.lowlevel.checkpoint()
+            except OSError as error:
+                kept[name] = is_whole
+                fault = fault or f"{path}: {cause_of(error)}"
+            await trio.lowlevel.checkpoint()
+        store.remember_spooled(kept)
+        if fault:
+            self.problems.report(
+                "spool",
+                f"Cannot remove {counted(len(kept), 'spool file')}, such as {fault}. Each was "
+                f"counted once. Let skilld write to {folder}, or remove them.",
+            )
+        elif not kept:
+            self.problems.resolve("spool", "The spool can be collected again.")
 
     async def _collect(self, path: Path) -> bool:
         is_whole = True
         try:
+            # Reading a named pipe would wait for ever.
+            if not stat.S_ISREG(path.stat().st_mode):
+                raise OSError("it is not a regular file")
             lines = path.read_bytes().splitlines()
         except OSError as error:
-            log.error("Cannot read %s: %s. It is kept as .rejected.", path, error.strerror)
+            if os.path.lexists(path):
+                log.error("Cannot read %s: %s. It is kept as .rejected.", path, cause_of(error))
             return False
         for line in filter(bytes.strip, lines):
             try:
@@ -107,11 +146,22 @@ class Backfills:
             raise ProtocolError(protocol.INVALID_PARAMS, message)
         try:
             self._driver.store.append_imported(params.records)
-        except OSError as error:
-            message = f"Cannot write the ledger: {error.strerror}."
+        except (OSError, SkilldError) as error:
+            message = f"Cannot write the ledger: {cause_of(error)}."
             raise ProtocolError(protocol.UNAVAILABLE, message) from None
         self._driver.catch_up()
         return {"imported": len(params.records)}
+
+
+def _spool_files(folder: Path) -> dict[str, Path]:
+    """Oldest first, each under its name and size, so that a file that has grown is read again."""
+    files = {}
+    with contextlib.suppress(FileNotFoundError):
+        for path in sorted(folder.iterdir()):
+            if path.suffix == ".jsonl":
+                with contextlib.suppress(FileNotFoundError):
+                    files[f"{path.name!a} {path.lstat().st_size}"] = path
+    return files
 
 
 def _unix_seconds(text: str) -> float:

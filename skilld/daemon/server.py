@@ -14,8 +14,8 @@ import trio
 
 from skilld.catalog.library import Library
 from skilld.config import Config
+from skilld.daemon.address import Address
 from skilld.daemon.driver import Driver
-from skilld.daemon.listener import listening
 from skilld.daemon.metrics import expose
 from skilld.daemon.peers import group_id
 from skilld.daemon.service import Service, fleet_member
@@ -23,7 +23,6 @@ from skilld.daemon.store import Store
 from skilld.errors import SkilldError
 from skilld.kernel.core import Kernel
 from skilld.kernel.stored import Stored
-from skilld.ledger.appender import own_state
 from skilld.text import plain
 
 log = logging.getLogger("skilld")
@@ -47,28 +46,29 @@ async def serve(
     gid = group_id(config.socket_group)
     with contextlib.ExitStack() as stack:
         try:
-            stack.enter_context(own_state(options.state))
             store = stack.enter_context(contextlib.closing(Store(options.state)))
             driver = await recover(config, store)
             library = Library(config, options.skills)
             fleet = fleet_member(driver)
             # Last, so that an agent finds no socket rather than one that does not answer yet.
-            sock = stack.enter_context(listening(options.socket, gid))
+            address = stack.enter_context(contextlib.closing(Address(options.socket, gid)))
         except OSError as error:
             raise SkilldError(f"cannot start: {error}") from None
         try:
             async with trio.open_nursery() as nursery:
-                service = Service(driver, library, fleet, sock, gid, nursery)
+                service = Service(driver, library, fleet, address, nursery)
                 expose(service, options.metrics, options.metrics_required, nursery)
                 _announce(options, service)
                 task_status.started(service)
         except BaseExceptionGroup as group:
             # After a broken invariant the board cannot be trusted, and nothing more is written.
             if group.subgroup(Exception) is None:
-                await _say_goodbye(driver)
-                if fleet is not None:
-                    with trio.CancelScope(shield=True):
-                        await fleet.leave()
+                try:
+                    await _say_goodbye(driver)
+                finally:
+                    if fleet is not None:
+                        with trio.CancelScope(shield=True):
+                            await fleet.leave()
             raise
 
 
@@ -105,9 +105,7 @@ async def _say_goodbye(driver: Driver) -> None:
     driver.commit()
     driver.store.commit(Stored(driver.board.now_ms, driver.board.serial), [])
     with trio.CancelScope(shield=True):
-        await driver.store.sync()
-        if driver.store.problems:
-            await driver.store.compact(driver.snapshot)
+        await driver.store.finish(driver.snapshot)
 
 
 async def _reload(options: Options, service: Service) -> None:

@@ -1,12 +1,12 @@
 """The running daemon's parts, and how they are joined."""
 
-import socket
 from typing import TYPE_CHECKING
 
 import trio
 
 from skilld.catalog.library import Library
 from skilld.config import Config
+from skilld.daemon.address import Address
 from skilld.daemon.agent_methods import AgentMethods
 from skilld.daemon.backfill import Backfills
 from skilld.daemon.census import Census
@@ -45,14 +45,13 @@ class Service:
         driver: Driver,
         library: Library,
         fleet: "Member | None",
-        sock: socket.socket,
-        gid: int | None,
+        address: Address,
         nursery: trio.Nursery,
     ) -> None:
         outbox = Outbox()
         self.driver, self.fleet = driver, fleet
         self.rpc = Rpc(driver, outbox)
-        self.listener = Listener(sock, gid, self.rpc, outbox)
+        self.listener = Listener(address, self.rpc, outbox)
         self.skills = Skills(library, driver, nursery)
         self.pricing = Pricing(driver.store.folder, driver.config)
         self.holds = Holds(driver, nursery)
@@ -62,13 +61,14 @@ class Service:
 
         agents = AgentMethods(driver, self.skills, self.pricing, self.holds, Ties(driver, nursery))
         operators = OperatorMethods(driver, self._health, fleet.refresh if fleet else None)
-        backfills = Backfills(driver, self.skills, self.pricing)
+        self._backfills = backfills = Backfills(driver, self.skills, self.pricing)
         census, watch = Census(driver, agents.heard), Watch(driver, nursery)
         for group in (agents, operators, backfills, census, watch, self.loading):
             self.rpc.methods.update(group.methods)
 
         nursery.start_soon(driver.run_timers)
         nursery.start_soon(upkeep.sync_forever)
+        nursery.start_soon(upkeep.inspect_forever, driver.store.inspect, self.listener.inspect)
         nursery.start_soon(upkeep.tidy_forever)
         nursery.start_soon(upkeep.after_activity, backfills.collect_spool)
         nursery.start_soon(upkeep.after_activity, self.loading.forget_idle_lanes)
@@ -80,7 +80,13 @@ class Service:
 
     def problems(self) -> list[str]:
         """A sentence for each thing that the daemon cannot do just now."""
-        return [*self.driver.store.problems, *self.pricing.problems]
+        self.driver.store.inspect()
+        return [
+            *self.driver.store.problems,
+            *self.listener.problems.values(),
+            *self._backfills.problems.values(),
+            *self.pricing.problems,
+        ]
 
     def _health(self) -> dict[str, list[str]]:
         # Without Redis it goes on by rule, and a restart would not help, so that is no problem.

@@ -12,7 +12,7 @@ from skilld.client.connection import Connection
 from skilld.daemon.store import Entry
 from skilld.errors import SkilldError
 from skilld.ledger import journal
-from skilld.ledger.appender import StateBusyError, exclusive, open_ledger
+from skilld.ledger.locks import StateBusyError, exclusive, open_ledger, prepare_state
 from skilld.locations import SPOOL_NAME
 from skilld.model import Record
 
@@ -46,7 +46,7 @@ class _InLane(Struct):
 
 @contextmanager
 def open_destination(state: Path, socket: str | None) -> Iterator[Destination]:
-    state.mkdir(mode=0o700, parents=True, exist_ok=True)
+    prepare_state(state)
     with ExitStack() as stack:
         # Two imports at once would each find the same history missing.
         busy = SkilldError(f"another import into {state} is running; wait for it")

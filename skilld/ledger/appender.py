@@ -1,23 +1,14 @@
-"""Appends whole lines to a file or none, and keeps a second writer out of the state folder."""
+"""Appends whole lines to a file or none, and notices when another program touches the file."""
 
 import contextlib
-import fcntl
 import os
-from collections.abc import Iterator
+import stat
 from pathlib import Path
 from typing import Final
 
 import msgspec
 
-from skilld.errors import SkilldError
-from skilld.locations import LEDGER_NAME
-
-LOCK_NAME: Final = "lock"
 _BACKWARD_BYTES: Final = 4096
-
-
-class StateBusyError(SkilldError):
-    """Another process is writing to the state folder."""
 
 
 class Appender:
@@ -25,12 +16,32 @@ class Appender:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._fd = os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
+        self._fd = _open(path)
+        self._opened = os.fstat(self._fd)
+        # How long the file is if nobody else has changed it.
+        self._end_bytes = self._opened.st_size
         self._torn_at: int | None = None
 
     @property
     def size_bytes(self) -> int:
         return os.fstat(self._fd).st_size
+
+    @property
+    def is_intact(self) -> bool:
+        """Whether its path still leads to this file, as we left it. It costs one `stat`."""
+        try:
+            found = os.stat(self.path)
+        except OSError:
+            return False
+        return found.st_size == self._end_bytes and os.path.samestat(found, self._opened)
+
+    @property
+    def was_moved(self) -> bool:
+        return not is_at(self.path, self._fd)
+
+    @property
+    def was_deleted(self) -> bool:
+        return os.fstat(self._fd).st_nlink == 0
 
     def append(self, lines: bytes) -> None:
         """Raises `OSError` with the file as it was. A full disk first gives a short write."""
@@ -38,7 +49,9 @@ class Appender:
         written = 0
         try:
             while written < len(lines):
-                written += os.write(self._fd, lines[written:])
+                count = os.write(self._fd, lines[written:])
+                written += count
+                self._end_bytes += count
         except OSError:
             if written:
                 self._torn_at = self.size_bytes - written
@@ -54,15 +67,14 @@ class Appender:
         try:
             msgspec.json.decode(os.pread(self._fd, size - start, start))
         except (ValueError, msgspec.DecodeError, RecursionError):
-            os.ftruncate(self._fd, start)
+            self._cut(start)
         else:
             self.append(b"\n")
 
-    def was_moved(self) -> bool:
-        try:
-            return not os.path.samestat(os.stat(self.path), os.fstat(self._fd))
-        except FileNotFoundError:
-            return True
+    def end_last_line(self) -> None:
+        """Keep our next line apart from whatever another program left unfinished."""
+        if end_of_last_line(self._fd) != self.size_bytes:
+            self.append(b"\n")
 
     def sync(self) -> None:
         os.fsync(self._fd)
@@ -72,8 +84,20 @@ class Appender:
 
     def _cut_torn_end(self) -> None:
         if self._torn_at is not None:
-            os.ftruncate(self._fd, self._torn_at)
+            self._cut(self._torn_at)
             self._torn_at = None
+
+    def _cut(self, size_bytes: int) -> None:
+        os.ftruncate(self._fd, size_bytes)
+        self._end_bytes = size_bytes
+
+
+def is_at(path: Path, fd: int) -> bool:
+    """Whether the path leads to that open file."""
+    try:
+        return os.path.samestat(os.stat(path), os.fstat(fd))
+    except OSError:
+        return False
 
 
 def end_of_last_line(fd: int) -> int:
@@ -96,34 +120,15 @@ def sync_folder(folder: Path) -> None:
         os.close(fd)
 
 
-@contextlib.contextmanager
-def exclusive(lock: Path, busy: SkilldError) -> Iterator[None]:
-    """The system frees the lock when its holder dies, so it is never stale."""
-    fd = os.open(lock, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
-    try:
-        try:
-            fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise busy from None
-        yield
-    finally:
+def _open(path: Path) -> int:
+    """A link is followed only if it is ours, in a folder of ours: its target is written and cut."""
+    flags = os.O_RDWR | os.O_APPEND | os.O_CREAT
+    if not path.is_symlink():
+        flags |= os.O_NOFOLLOW
+    elif {path.lstat().st_uid, path.parent.stat().st_uid} != {os.geteuid()}:
+        raise OSError(f"{path} is a link, and it or its folder is another user's. Remove the link.")
+    fd = os.open(path, flags, 0o600)
+    if not stat.S_ISREG(os.fstat(fd).st_mode):
         os.close(fd)
-
-
-def own_state(state: Path) -> contextlib.AbstractContextManager[None]:
-    state.mkdir(mode=0o700, parents=True, exist_ok=True)
-    message = f"another skilld is already using the state folder {state}. Stop it, or use --state."
-    return exclusive(state / LOCK_NAME, StateBusyError(message))
-
-
-@contextlib.contextmanager
-def open_ledger(state: Path) -> Iterator[Appender]:
-    """The ledger, for a command that writes to it while no daemon runs.
-
-    Raises:
-        StateBusyError: a daemon has the state folder.
-    """
-    with own_state(state), contextlib.closing(Appender(state / LEDGER_NAME)) as ledger:
-        ledger.mend_last_line()
-        yield ledger
-        ledger.sync()
+        raise OSError(f"{path} is not a regular file. Move it away.")
+    return fd

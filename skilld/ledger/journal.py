@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import time
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -87,6 +88,13 @@ def install(journal: Appender, path: Path, later_entries: bytes) -> None:
         discard(journal)
         raise
     journal.path = path
+
+
+def set_aside(path: Path) -> Path | None:
+    """Rename what someone else put in the journal's place, which may be another daemon's state."""
+    if not path.exists() or (path.is_file() and not path.stat().st_size):
+        return None
+    return path.rename(path.with_name(f"journal-{time.time_ns()}.replaced"))
 
 
 def discard(journal: Appender) -> None:

@@ -5,7 +5,7 @@ import pytest
 
 from skilld.client.spool import spool
 from skilld.history.destination import LOCK_NAME
-from skilld.ledger.appender import exclusive
+from skilld.ledger.locks import exclusive
 from tests.history.transcripts import PRICES, HermesState, Transcript
 from tests.support.ledger_lines import append, line
 from tests.support.model_server import billed
