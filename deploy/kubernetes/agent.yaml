@@ -36,7 +36,8 @@ spec:
             - {name: SKILLD_CONFIG, value: /etc/skilld/skilld.toml}
           ports:
             - {name: metrics, containerPort: 9477}
-          # No readiness probe: a governor in trouble must not take its agent out of service.
+          # No readiness probe, so a daemon that runs but is in trouble leaves the pod Ready.
+          # While this container is down the pod is not Ready: see the Service below.
           startupProbe:
             exec: {command: [skilld, health, --alive]}
             periodSeconds: 1
@@ -96,6 +97,8 @@ metadata:
   labels: {app.kubernetes.io/name: agent}
 spec:
   clusterIP: None
+  # The agent goes on without its governor, so it stays in service while the sidecar is down.
+  publishNotReadyAddresses: true
   selector: {app.kubernetes.io/name: agent}
   ports:
     - {name: metrics, port: 9477, targetPort: 9477}
