@@ -6,6 +6,7 @@ Its start-up is most of its cost, so nothing that it reaches imports `json`, `re
 from __future__ import annotations
 
 import os
+import select
 
 from ...client.codec import dumps, loads
 from ..core.link import switched_off
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 
 SESSIONS_NAME = "sessions"
 MAX_ID_CHARS = 80
+READ_BYTES = 1 << 20
+MAX_SILENCE_SECONDS = 10
 # What the host prints for these is not shown to anybody.
 _UNSEEN = ("SessionEnd", "StopFailure", "SubagentStart")
 
@@ -28,7 +31,7 @@ def main(folder: str, socket: str = "", state: str = "") -> None:
     """`folder` is skilld's own in the host's home. The host's variables outrank the two paths."""
     event = None
     try:
-        event = loads(_read_input())
+        event = _read_event()
         answer = {} if switched_off() else _answer(event, folder, socket, state)
     except Exception as error:
         answer = _apology(event, error)
@@ -38,9 +41,17 @@ def main(folder: str, socket: str = "", state: str = "") -> None:
     os._exit(0)  # Tidying the interpreter away would add a tenth to the cost.
 
 
-def _read_input() -> bytes:
-    with open(0, "rb", closefd=False) as source:
-        return source.read()
+def _read_event() -> Any:
+    """The event, as soon as it is whole, since the host may leave the pipe open."""
+    data = b""
+    while select.select([0], [], [], MAX_SILENCE_SECONDS)[0] and (chunk := os.read(0, READ_BYTES)):
+        data += chunk
+        if chunk.rstrip().endswith(b"}"):
+            try:
+                return loads(data)
+            except ValueError:
+                continue
+    return loads(data)
 
 
 def _answer(event: dict[str, Any], folder: str, socket: str, state: str) -> dict[str, Any]:
