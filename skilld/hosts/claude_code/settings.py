@@ -4,6 +4,7 @@ import codecs
 import copy
 import json
 import re
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from skilld.decoding import decode
@@ -19,10 +20,20 @@ MAX_BYTES = 8 << 20
 class Layout(NamedTuple):
     """How the file was saved, so that writing it back changes only what is meant to."""
 
-    indent: str = "  "
-    newline: str = "\n"
-    ending: str = "\n"
-    bom: bytes = b""
+    text: str
+    indent: str
+    newline: str
+    bom: bytes
+
+
+class _Member(NamedTuple):
+    """The text of one entry of an object or array: all before its value, the value, all after."""
+
+    key: str | None
+    value: Any
+    head: str
+    source: str
+    tail: str
 
 
 def parse(data: bytes) -> tuple[Json, Layout]:
@@ -44,17 +55,65 @@ def parse(data: bytes) -> tuple[Json, Layout]:
     _check_shape(settings)
     indent = re.search(r"\n([ \t]+)\S", text)
     return settings, Layout(
-        indent[1] if indent else Layout().indent,
+        data.removeprefix(codecs.BOM_UTF8).decode(),
+        indent[1] if indent else "  ",
         "\r\n" if b"\r\n" in data else "\n",
-        "\n" if text.endswith("\n") or not text else "",
         codecs.BOM_UTF8 if data.startswith(codecs.BOM_UTF8) else b"",
     )
 
 
 def render(settings: Json, layout: Layout) -> bytes:
-    text = json.dumps(settings, indent=layout.indent, ensure_ascii=False) + layout.ending
+    """The file with `settings` in it. Whatever has not changed keeps its own text."""
+    text = layout.text if layout.text.strip() else "{}" + layout.newline
+    source = text.strip()
+    text = text.replace(source, _rewritten(source, settings, layout, layout.newline), 1)
     # Half of an emoji can only be written as the escape that it was read from.
-    return layout.bom + text.replace("\n", layout.newline).encode(errors="backslashreplace")
+    return layout.bom + text.encode(errors="backslashreplace")
+
+
+def _rewritten(source: str, value: Any, layout: Layout, margin: str) -> str:
+    """`source` changed to mean `value`. `margin` is the space before the entry that it is in."""
+    old = json.loads(source)
+    if old == value:
+        return source
+    if not (old and value and type(old) is type(value) and isinstance(old, dict | list)):
+        return _fresh(value, layout, margin)
+    members = list(_members(source))
+    margin = members[-1].head.removesuffix(members[-1].head.lstrip())
+    entries = []
+    for key, item in value.items() if isinstance(value, dict) else ((None, v) for v in value):
+        same = (m for m in members if m.key == key and (key is not None or m.value == item))
+        if member := next(same, None):
+            tail = "" if member is members[-1] else member.tail
+            entries.append(member.head + _rewritten(member.source, item, layout, margin) + tail)
+        else:
+            name = "" if key is None else f"{_fresh(key, layout, margin)}: "
+            entries.append(margin + name + _fresh(item, layout, margin))
+    return source[0] + ",".join(entries) + members[-1].tail + source[-1]
+
+
+def _fresh(value: Any, layout: Layout, margin: str) -> str:
+    indent = layout.indent if "\n" in margin else None
+    text = json.dumps(value, indent=indent, ensure_ascii=False)
+    return text.replace("\n", layout.newline + margin.rpartition("\n")[2])
+
+
+def _members(source: str) -> Iterator[_Member]:
+    """The entries of a valid object or array that is not empty."""
+
+    def past_space(index: int) -> int:
+        return len(source) - len(source[index:].lstrip())
+
+    read, start = json.JSONDecoder().raw_decode, 1
+    while start < len(source):
+        key, at = None, past_space(start)
+        if source[0] == "{":
+            key, at = read(source, at)
+            at = past_space(source.index(":", at) + 1)
+        value, end = read(source, at)
+        comma = past_space(end)
+        yield _Member(key, value, source[start:at], source[at:end], source[end:comma])
+        start = comma + 1
 
 
 def our_hooks(settings: Json) -> dict[str, list[Json]]:

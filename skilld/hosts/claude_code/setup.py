@@ -15,7 +15,7 @@ from skilld.hosts.claude_code import settings as user_settings
 from skilld.hosts.claude_code.events import DELEGATING_TOOLS, HANDLERS
 from skilld.hosts.claude_code.session import PROFILE
 from skilld.hosts.claude_code.settings import MARK, Json
-from skilld.hosts.core import bundle
+from skilld.hosts.core import bundle, undo
 from skilld.hosts.core.setup import Condition, Installation, Request, Strength
 
 TITLE = "Claude Code"
@@ -90,11 +90,13 @@ def attach(request: Request) -> list[str]:
             return [f"{PROFILE}: already attached", *_remarks(after, request, receipt)]
         if request.dry_run:
             return [f"{PROFILE}: would install {_folder()}", *_changes(before, after)]
+        original = _original(before, layout, earlier)
         _folder().mkdir(parents=True, exist_ok=True)
         bundle.install(_adapter(), files)
         replace_file(_receipt_path(), json.dumps(asdict(receipt)).encode())
-        if after != before:
-            replace_file(_settings_path(), user_settings.render(after, layout))
+        edited = user_settings.render(after, layout)
+        undo.keep(_folder(), original, edited)
+        undo.put(_settings_path(), edited)
     return [
         f"{PROFILE}: attached ({_settings_path()})",
         *_remarks(after, request, receipt),
@@ -106,19 +108,29 @@ def detach(request: Request) -> list[str]:
     _check(request)
     with _blamed():
         receipt, (before, layout) = _receipt(), _read()
-        after, _ = user_settings.with_overrides(
-            user_settings.with_hooks(before, {}), receipt.overrides, {}
-        )
+        after = _without_ours(before, receipt)
         if after == before and not os.path.lexists(_folder()):
             return [f"{PROFILE}: not attached"]
         if request.dry_run:
             return [f"{PROFILE}: would remove {_folder()}", *_changes(before, after)]
-        if not after and receipt.made_settings and not _settings_path().is_symlink():
-            _settings_path().unlink(missing_ok=True)
-        elif after != before:
-            replace_file(_settings_path(), user_settings.render(after, layout))
+        undo.put(_settings_path(), _original(before, layout, receipt))
         bundle.remove(_folder())
     return [f"{PROFILE}: detached"]
+
+
+def _without_ours(settings: Json, receipt: _Receipt) -> Json:
+    bare = user_settings.with_hooks(settings, {})
+    return user_settings.with_overrides(bare, receipt.overrides, {})[0]
+
+
+def _original(settings: Json, layout: user_settings.Layout, receipt: _Receipt) -> bytes | None:
+    """The settings file as it would be had skilld never been attached."""
+    current, bare = undo.content_of(_settings_path()), _without_ours(settings, receipt)
+    if bare == settings:
+        return current
+    is_all_ours = not bare and receipt.made_settings and not _settings_path().is_symlink()
+    otherwise = None if is_all_ours else user_settings.render(bare, layout)
+    return undo.original(_folder(), current, otherwise)
 
 
 def inspect() -> list[Installation]:

@@ -9,8 +9,7 @@ from pathlib import Path
 
 from skilld import __version__
 from skilld.errors import SkilldError, UsageError
-from skilld.files import replace_file
-from skilld.hosts.core import bundle
+from skilld.hosts.core import bundle, undo
 from skilld.hosts.core.setup import Condition, Installation, Request, Strength
 from skilld.hosts.hermes import config_edit
 
@@ -68,8 +67,10 @@ def attach(request: Request) -> list[str]:
             lines += [f"{name}: would install {_folder(home)}", *_preview(home, before, after)]
         else:
             with _blamed_on(home):
+                original = _original(home, before)
                 bundle.install(_folder(home), files)
-                _save(home, before, after)
+                undo.keep(_folder(home), original, after.encode())
+                undo.put(_config(home), after.encode())
             lines.append(f"{name}: attached ({_folder(home)})")
             changed = True
     return lines + ["Restart any Hermes gateway or chat that is running."] * changed
@@ -84,7 +85,7 @@ def detach(request: Request) -> list[str]:
             lines += [f"{name}: would remove {_folder(home)}", *_preview(home, before, after)]
         else:
             with _blamed_on(home):
-                _save(home, before, after)
+                undo.put(_config(home), _original(home, before))
                 bundle.remove(_folder(home))
             with contextlib.suppress(OSError):
                 _folder(home).parent.rmdir()  # Only if no other plugin is in it.
@@ -150,13 +151,14 @@ def _read(home: Path) -> str:
     return _config(home).read_bytes().decode() if _config(home).exists() else ""
 
 
-def _save(home: Path, before: str, after: str) -> None:
-    if before == after:
-        return
-    if after or _config(home).is_symlink():
-        replace_file(_config(home), after.encode())
-    else:
-        _config(home).unlink()
+def _original(home: Path, text: str) -> bytes | None:
+    """The configuration `text` as it would be had the plugin never been attached."""
+    try:
+        bare = config_edit.without_plugin(text)
+    except UsageError:
+        bare = text  # The user enabled it, in a layout that only they can edit.
+    was_there = bare or (not text and _config(home).exists())
+    return undo.original(_folder(home), text.encode(), bare.encode() if was_there else None)
 
 
 def _preview(home: Path, before: str, after: str) -> list[str]:
