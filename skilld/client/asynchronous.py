@@ -30,6 +30,14 @@ class AsyncClient(BaseClient):
         """An `async with` block that is one run of `skill`, and a child of any block around it."""
         return AsyncRun(self._link, skill, **options)
 
+    async def call(self, method: str, /, **params: Any) -> Any:
+        loop, link = running_loop(), self._link
+        connection = await AsyncConnection.open(loop, link.path, link.timeout_seconds)
+        try:
+            return await connection.call(loop, method, params)
+        finally:
+            connection.close()
+
 
 class AsyncRun(BaseRun):
     """Cancelling a task in the block, or one that waits to enter it, ends the run `cancelled`."""
@@ -56,8 +64,16 @@ class AsyncRun(BaseRun):
         reserve: int | None = None,
         model: str | None = None,
         provider: str | None = None,
+        context_tokens: int | None = None,
     ) -> None:
-        await self._drive(self._checkpoint(tool, reserve, model, provider))
+        steps = self._checkpoint(
+            tool=tool,
+            reserve=reserve,
+            model=model,
+            provider=provider,
+            context_tokens=context_tokens,
+        )
+        await self._drive(steps)
 
     async def charge(
         self,
@@ -69,6 +85,7 @@ class AsyncRun(BaseRun):
         cost_usd: float | None = None,
         estimated: bool | None = None,
         fingerprint: str | None = None,
+        retry_after_ms: int | None = None,
     ) -> None:
         # The call was paid for whether or not the task has been cancelled since.
         with self._loop.shield():
@@ -81,6 +98,7 @@ class AsyncRun(BaseRun):
                     cost_usd=cost_usd,
                     estimated=estimated,
                     fingerprint=fingerprint,
+                    retry_after_ms=retry_after_ms,
                 )
             )
 

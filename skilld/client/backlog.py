@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 # Keeps a spooled line well under the size of a request, and bounds what a crash can lose.
 MAX_CALLS = 100
 
+_PLACE = ("skill", "host", "profile", "origin", "lane", "workdir")
+
 
 class Backlog:
     """Charges wait here for the daemon's return, so that budgets see them, or for the spool."""
@@ -42,7 +44,7 @@ class Backlog:
         """Spool what is left. `wall_ms` is for a run that the daemon never had."""
         if wall_ms is None and not (self.calls or self.tool_calls):
             return
-        record = {name: self._admission[name] for name in ("skill", "profile", "origin", "lane")}
+        record = {name: self._admission[name] for name in _PLACE}
         record |= {"wall_ms": wall_ms, "tool_calls": self.tool_calls, "calls": self.calls}
         self.calls, self.tool_calls = [], 0
         if not spool(record, self._link.state):

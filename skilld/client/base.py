@@ -20,12 +20,17 @@ if TYPE_CHECKING:
     StrPath: TypeAlias = str | os.PathLike[str]
 
     class RunOptions(TypedDict, total=False):
+        host: str | None
         profile: str | None
         origin: Literal["interactive", "cron", "background"] | None
         lane: str | None
         workdir: StrPath | None
         parent: BaseRun | str | None
         detached: bool
+        follows: bool
+        load: bool
+        pasted_tokens: int | None
+        carried_skill: str | None
         on_wait: Callable[[str], object] | None
 
 
@@ -71,12 +76,17 @@ class BaseRun:
         link: Link,
         skill: str | None,
         *,
+        host: str | None = None,
         profile: str | None = None,
         origin: str | None = None,
         lane: str | None = None,
         workdir: StrPath | None = None,
         parent: BaseRun | str | None = None,
         detached: bool = False,
+        follows: bool = False,
+        load: bool = False,
+        pasted_tokens: int | None = None,
+        carried_skill: str | None = None,
         on_wait: Callable[[str], object] | None = None,
     ) -> None:
         self.partial: str | None = None
@@ -89,11 +99,16 @@ class BaseRun:
             workdir = os.curdir
         admission = {
             "skill": skill,
+            "host": host,
             "profile": profile,
             "origin": origin,
             "lane": lane,
             "workdir": _absolute(workdir),
             "detached": detached or None,
+            "follows": follows or None,
+            "load": load or None,
+            "pasted_tokens": pasted_tokens,
+            "carried_skill": carried_skill,
         }
         self._course: Course = Course(link, admission, caller, on_wait)
 
@@ -101,6 +116,11 @@ class BaseRun:
     def id(self) -> str | None:
         """`None` while the daemon has not heard of the run. A lost run gets a new one."""
         return self._course.id
+
+    @property
+    def read(self) -> bool:
+        """Whether a `load` was only a second reading, so that the block works in its parent."""
+        return self._course.read
 
     @property
     def warnings(self) -> list[str]:
@@ -137,12 +157,12 @@ class BaseRun:
             error.partial = self.partial
         return self._course.finish(_outcome(error) or self.outcome, self.partial)
 
-    def _checkpoint(
-        self, tool: str | None, reserve: int | None, model: str | None, provider: str | None
-    ) -> Steps[None]:
-        if reserve is None and model is not None:
-            reserve = 0
-        params = {"tool": tool, "reserve": reserve, "model": model, "provider": provider}
+    def _checkpoint(self, **params: object) -> Steps[None]:
+        if params["reserve"] is None and (params["model"], params["context_tokens"]) != (
+            None,
+            None,
+        ):
+            params["reserve"] = 0
         return self._course.checkpoint(params)
 
     def _charge(self, usage: object, **params: object) -> Steps[None]:

@@ -26,6 +26,11 @@ class Client(BaseClient):
         """A `with` block that is one run of `skill`, and a child of any block around it."""
         return Run(self._link, skill, **options)
 
+    def call(self, method: str, /, **params: Any) -> Any:
+        """Any request of the protocol, on a connection of its own. Raises if the daemon is away."""
+        with Connection(self._link.path, self._link.timeout_seconds) as connection:
+            return connection.call(method, **params)
+
 
 class Run(BaseRun):
     """Entering waits for the run's turn and locks. It and each method raise `Stopped` on a stop."""
@@ -49,9 +54,17 @@ class Run(BaseRun):
         reserve: int | None = None,
         model: str | None = None,
         provider: str | None = None,
+        context_tokens: int | None = None,
     ) -> None:
         """Wait for leave to call a tool, or a model (`reserve` or `model`), or only to go on."""
-        self._drive(self._checkpoint(tool, reserve, model, provider))
+        steps = self._checkpoint(
+            tool=tool,
+            reserve=reserve,
+            model=model,
+            provider=provider,
+            context_tokens=context_tokens,
+        )
+        self._drive(steps)
 
     def charge(
         self,
@@ -63,6 +76,7 @@ class Run(BaseRun):
         cost_usd: float | None = None,
         estimated: bool | None = None,
         fingerprint: str | None = None,
+        retry_after_ms: int | None = None,
     ) -> None:
         """Record a call's spend: a count of `tokens`, or the provider's own `usage`."""
         steps = self._charge(
@@ -73,6 +87,7 @@ class Run(BaseRun):
             cost_usd=cost_usd,
             estimated=estimated,
             fingerprint=fingerprint,
+            retry_after_ms=retry_after_ms,
         )
         self._drive(steps)
 

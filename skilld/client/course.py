@@ -56,7 +56,7 @@ class Course:
         self.record: Json | None = None
         self.warnings: list[str] = []
         self.partials: list[Json] = []
-        self.ended = False
+        self.ended = self.read = False
         self._admission = admission
         self._parent = parent
         self._on_wait = on_wait
@@ -86,7 +86,7 @@ class Course:
             yield from self._ask("charge", params)
         except (DaemonUnavailable, UnknownRun) as error:
             # The money is spent, so even a client that fails closed keeps the record of it.
-            self._backlog.add({**params, "run": self.id})
+            self._backlog.add({**params, "run": self.id, "retry_after_ms": None})
             if isinstance(error, DaemonUnavailable) and not self.link.fail_closed:
                 self.link.failed(error)
         if self.ended:
@@ -126,7 +126,7 @@ class Course:
         self.link.keeper.forget(self)
         wall_ms = None if self.id else round((monotonic() - self._started) * 1000)
         try:
-            if self.id:
+            if self.id and not self.read:
                 yield from self._deliver({"run": self.id, "outcome": outcome, **_fitted(partial)})
         finally:
             (self.link.give_back if self.record else close_all)(self._connections)
@@ -241,7 +241,7 @@ class Course:
         answer: Json = yield self._connections, "admit", params
         if answer["run"] != self.id:
             self._lacks_locks = bool(self._paths)
-        self.id, self._tied = answer["run"], True
+        self.id, self._tied, self.read = answer["run"], True, answer.get("read", False)
         self.hear(answer)
         return answer
 
