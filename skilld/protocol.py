@@ -69,6 +69,15 @@ class Admit(Params):
     wait_ms: WaitMs = 0
 
 
+class Resolve(Params):
+    skill: Name
+    host: Name | None = None
+    profile: Name | None = None
+    lane: Name | None = None
+    parent: Name | None = None
+    workdir: PathText | None = None
+
+
 class OfRun(Params):
     run: Name
 
@@ -110,6 +119,7 @@ class Backfill(Params):
     profile: Name = "default"
     origin: Origin = "interactive"
     lane: Name | None = None
+    workdir: PathText | None = None
     t: Text | None = None
     wall_ms: Count = 0
     tool_calls: Count = 0

@@ -5,21 +5,34 @@ import os
 import re
 import sys
 import unicodedata
-from collections.abc import Sequence
-from typing import Final
+from collections.abc import Callable, Sequence
+from typing import Final, NamedTuple
+
+from msgspec import structs
 
 from skilld.catalog.dependencies import find_cycles, starting_at
 from skilld.catalog.discovery import Absence, LeftOut
 from skilld.catalog.roots import Root
-from skilld.catalog.shelf import Shelf
+from skilld.catalog.shelf import Scanner, Shelf
 from skilld.catalog.skill import Skill
 from skilld.catalog.tools import is_tool
+from skilld.config import Config
+from skilld.model import Manifest
 
 HARNEZ_DESCRIPTION_CHARS: Final = 2000
 HARNEZ_TAG_CHARS: Final = 100
 
 _SYSTEMS = ("linux", "darwin", "win32", "freebsd", "android", "termux")
 _SYSTEM_NAMES = {"macos": "darwin", "windows": "win32"}
+
+
+class Policy(NamedTuple):
+    """A skill as the kernel takes it: every name in it is a skill's own, and no alias."""
+
+    name: str
+    manifest: Manifest
+    # The cycle that its dependencies reach, the first name repeated last.
+    cycle: tuple[str, ...] | None = None
 
 
 class Catalog:
@@ -55,6 +68,19 @@ class Catalog:
             return self._fallback.find(name)
         return skill
 
+    def own_name(self, name: str) -> str:
+        """The name of the skill that `name` leads to, or else `name` itself."""
+        skill = self.find(name)
+        return name if skill is None else skill.name
+
+    def policy(self, name: str, unlisted: Callable[[str], Manifest]) -> Policy:
+        """What `name` means here. `unlisted` gives the manifest of a skill that is not on disk."""
+        skill = self.find(name)
+        if skill is None:
+            return Policy(name, self._with_own_names(unlisted(name)))
+        holder = self if name in self._by_name else self._fallback or self
+        return Policy(skill.name, self._with_own_names(skill.manifest), holder.cycle_from(skill))
+
     def dependencies(self, skill: Skill) -> tuple[Skill, ...]:
         """The skills that `depends_on` names, in its order."""
         found = (self._dependency(skill, name) for name in skill.manifest.depends_on)
@@ -66,16 +92,15 @@ class Catalog:
     def unknown_dependencies(self, skill: Skill) -> tuple[str, ...]:
         return tuple(name for name in self._not_skills(skill) if not is_tool(name))
 
-    def dependency_cycle(self, name: str) -> tuple[str, ...] | None:
-        """The cycle that the skill's dependencies reach, its first name repeated last."""
-        skill = self._by_name.get(name)
-        if skill is None:
-            return self._fallback.dependency_cycle(name) if self._fallback else None
-        return self.cycle_from(skill)
-
     def cycle_from(self, skill: Skill) -> tuple[str, ...] | None:
+        """The cycle that the skill's dependencies reach, its first name repeated last."""
         cycle = self._cycles.get(skill.path)
         return cycle and tuple(self._names[path] for path in starting_at(skill.path, cycle))
+
+    def _with_own_names(self, manifest: Manifest) -> Manifest:
+        if not manifest.depends_on:
+            return manifest
+        return structs.replace(manifest, depends_on=tuple(map(self.own_name, manifest.depends_on)))
 
     def _dependency(self, skill: Skill, name: str) -> Skill | None:
         """A skill called `bash` that depends on `bash` means the tool, not itself."""
@@ -84,6 +109,18 @@ class Catalog:
 
     def _not_skills(self, skill: Skill) -> list[str]:
         return [name for name in skill.manifest.depends_on if not self._dependency(skill, name)]
+
+
+def with_overrides(shelves: Sequence[Shelf], scanner: Scanner, config: Config) -> tuple[Shelf, ...]:
+    """Apply the `[skills]` tables that name an alias, whose meaning depends on all the shelves."""
+    own_names = {skill.name for shelf in shelves for skill in shelf.skills}
+    others = [name for name in config.skills if name not in own_names]
+    index = _index(_sort_out(shelves)[0]) if others else {}
+    aliases: dict[str, list[str]] = {}
+    for name in others:
+        if name in index:
+            aliases.setdefault(index[name].path, []).append(name)
+    return tuple(scanner.with_aliases(shelf, aliases) if aliases else shelf for shelf in shelves)
 
 
 def listed_name(root: Root, skill: Skill) -> str:

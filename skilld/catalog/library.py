@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 from typing import Final, NamedTuple
 
-from skilld.catalog.catalog import Catalog
+from skilld.catalog.catalog import Catalog, with_overrides
 from skilld.catalog.roots import (
     DEFAULT_PROFILE,
     SHARED,
@@ -42,6 +42,7 @@ class Library:
         earlier: "Library | None" = None,
     ) -> None:
         self._folders = tuple(os.path.abspath(os.path.expanduser(folder)) for folder in folders)
+        self._config = config
         self._scanner: Scanner = Scanner(config, None if earlier is None else earlier._scanner)
         named = tuple(Root(folder, None) for folder in dict.fromkeys(self._folders))
         self._roots = {SHARED: named} if named else home_roots()
@@ -69,7 +70,7 @@ class Library:
         if fresh._roots == self._roots and all(
             places.get(place) == shelves for place, shelves in fresh._places.items()
         ):
-            self._scanner = fresh._scanner
+            self._scanner, self._config = fresh._scanner, config
             return self
         fresh._build_catalogs()
         return fresh
@@ -89,13 +90,19 @@ class Library:
             catalog = self._catalogs[place] = self._build(place)
         return catalog
 
+    def own_name(self, name: str) -> str:
+        """What `name` means to a rule that spans catalogs. Any skill's own name beats an alias."""
+        found = [skill.name for each in self._catalogs.values() if (skill := each.find(name))]
+        return found[0] if found and name not in found else name
+
     def _stock(self, owner: Owner, workdir: str | None) -> tuple[Shelf, ...]:
         """The owner's shelves that hold anything."""
         roots = self._roots[owner]
         if workdir is not None:
             roots = with_project(owner, roots, os.path.abspath(workdir))
         shelves = (self._shelves.get(root) or self._scanner.scan(root) for root in roots)
-        return tuple(shelf for shelf in shelves if shelf.skills or shelf.left_out)
+        stocked = [shelf for shelf in shelves if shelf.skills or shelf.left_out]
+        return with_overrides(stocked, self._scanner, self._config)
 
     def _build_catalogs(self) -> None:
         for place in list(self._places):

@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Sequence
 from typing import Final, NamedTuple
 
 from msgspec import Struct, structs
@@ -47,6 +48,15 @@ class Scanner:
                 left_out.append(LeftOut(path, f"cannot be read: {error.strerror}"))
         return Shelf(root, tuple(skills), tuple(left_out))
 
+    def with_aliases(self, shelf: Shelf, aliases: dict[str, list[str]]) -> Shelf:
+        """The shelf with the `[skills]` tables applied that `aliases` gives for each path."""
+        skills = list(shelf.skills)
+        for index, skill in enumerate(skills):
+            if skill.path in aliases:
+                written = structs.replace(self._readings[skill.path].written, name=skill.name)
+                skills[index] = self._govern(written, aliases[skill.path])
+        return structs.replace(shelf, skills=tuple(skills))
+
     def keep_only(self, shelves: list[Shelf]) -> None:
         paths = {skill.path for shelf in shelves for skill in shelf.skills}
         self._readings = {path: self._readings[path] for path in paths & self._readings.keys()}
@@ -73,8 +83,8 @@ class Scanner:
             return self._govern(structs.replace(skill, name=skill.declared_names[0]))
         return reading.governed
 
-    def _govern(self, skill: Skill) -> Skill:
-        manifest = self._config.manifest_for(skill.name, skill.manifest)
+    def _govern(self, skill: Skill, aliases: Sequence[str] = ()) -> Skill:
+        manifest = self._config.manifest_for(skill.name, skill.manifest, aliases)
         return skill if manifest == skill.manifest else structs.replace(skill, manifest=manifest)
 
 

@@ -89,14 +89,14 @@ def warnings(catalog: Catalog, skill: Skill) -> list[str]:
     return [*skill.warnings, *(f"{skill.path}: {warning}" for warning in found)]
 
 
-def idle_overrides(config: Config, skills: Sequence[Skill]) -> list[str]:
+def idle_overrides(config: Config, among: Collection[Catalog]) -> list[str]:
     """A `[skills]` table with a misspelt name would otherwise do nothing, and say nothing."""
-    by_folder = {skill.folder_name: skill.name for skill in skills}
-    names = {skill.name for skill in skills}
+    names = {skill.name for catalog in among for skill in catalog.skills}
     found = []
     for glob in config.skills:
-        if glob not in names and not any(fnmatchcase(name, glob) for name in names):
-            close = [by_folder[glob]] if glob in by_folder else get_close_matches(glob, names, n=1)
+        is_name = any(catalog.find(glob) for catalog in among)
+        if not is_name and not any(fnmatchcase(name, glob) for name in names):
+            close = get_close_matches(glob, names, n=1)
             hint = f'; did you mean "{close[0]}"?' if close else ""
             found.append(f'[skills."{glob}"] in the configuration matches no skill here{hint}')
     return found

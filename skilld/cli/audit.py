@@ -5,11 +5,11 @@ import sys
 from contextlib import suppress
 
 from skilld.catalog.audit import baseline, render
-from skilld.catalog.audit.auditor import CLAUDE_INDEX_CHARS, audit, roots_to_audit
+from skilld.catalog.audit.auditor import CLAUDE_INDEX_CHARS, audit, hosts_in_use, roots_to_audit
 from skilld.catalog.audit.listing import RULES
 from skilld.cli.options import add_json, add_library, one_of
 from skilld.cli.shared.amounts import parse_whole
-from skilld.cli.shared.output import print_json
+from skilld.cli.shared.output import print_json, warn
 from skilld.config.file import load_config
 from skilld.errors import UsageError
 from skilld.text import plain
@@ -24,9 +24,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add(
         "--host",
         choices=RULES,
-        default="hermes",
         metavar="HOST",
-        help=f"whose rules apply: {one_of(RULES)} (default: %(default)s)",
+        help=f"whose rules apply: {one_of(RULES)} (default: the first that has skills)",
     )
     add("--strict", action="store_true", help="exit 1 on any finding, not only on an overflow")
     add("--all", action="store_true", help="show every skill, also those that are in order")
@@ -42,10 +41,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    if args.index_chars is not None and (args.host != "claude-code" or args.index_chars < 1):
+    config = load_config(args.config)
+    in_use = [] if args.host or args.folders else hosts_in_use(config, args.profile)
+    host, *others = in_use or [args.host or "hermes"]
+    if args.index_chars is not None and (host != "claude-code" or args.index_chars < 1):
         raise UsageError("--index-chars takes a number above 0, with --host claude-code")
-    profiles = roots_to_audit(args.host, args.folders, args.profile)
-    report = audit(args.host, profiles, load_config(args.config), args.index_chars)
+    profiles = roots_to_audit(host, args.folders, args.profile)
+    report = audit(host, profiles, config, args.index_chars)
     if args.write_baseline:
         baseline.write(args.write_baseline, report)
         print(f"Wrote {plain(args.write_baseline)}.", file=sys.stderr)
@@ -58,4 +60,5 @@ def run(args: argparse.Namespace) -> int:
         else:
             limit = SHOWN_ON_A_TERMINAL if sys.stdout.isatty() and not args.all else None
             print(*render.as_text(report, args.all, limit), sep="\n")
+    warn([f"There are more skills: audit them with --host {other}." for other in others])
     return int(any(entry.findings if args.strict else entry.overflows for entry in report.entries))

@@ -19,7 +19,7 @@ def run(args: argparse.Namespace) -> int:
     catalogs = survey.catalogs(config, args.folders, args.profile)
     rows = overview.rows(catalogs)
     remarks = overview.left_out(catalogs)
-    remarks += survey.idle_overrides(config, [row.skill for row in rows])
+    remarks += survey.idle_overrides(config, catalogs.values())
     if args.json:
         print_json([row.as_json() for row in rows])
     elif rows:

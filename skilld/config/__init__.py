@@ -1,6 +1,7 @@
 """The operator's settings: what `skilld.toml` may hold, and how it overrides manifests."""
 
 import re
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import Annotated, Literal
 from zoneinfo import ZoneInfo
@@ -178,10 +179,10 @@ class Config(Section, frozen=True):
                 message = f"timezone {self.timezone!r} is unknown; use a name such as Europe/Paris"
                 raise ValueError(message) from None
 
-    def manifest_for(self, name: str, written: Manifest) -> Manifest:
+    def manifest_for(self, name: str, written: Manifest, aliases: Sequence[str] = ()) -> Manifest:
         """Lay `[skills]` over the skill's own manifest, and that over `[tiers]`."""
         manifest = written
-        for section in self._sections_for(name):
+        for section in self._sections_for(name, aliases):
             fields = _declared(section) | {"budget": section.budget.over(manifest.budget)}
             manifest = structs.replace(manifest, **fields)
         tier = self.tiers.get(manifest.tier or DEFAULT_TIER)
@@ -205,9 +206,9 @@ class Config(Section, frozen=True):
                 raise ValueError(message)
             names.add(section.name)
 
-    def _sections_for(self, name: str) -> list[SkillSection]:
-        """Weakest first: globs in the file's order, then the exact name."""
-        matches = [glob for glob in self.skills if fits(name, glob)]
+    def _sections_for(self, name: str, aliases: Sequence[str]) -> list[SkillSection]:
+        """Weakest first: globs in the file's order, the skill's aliases, then its own name."""
+        matches = [glob for glob in self.skills if fits(name, glob)] + list(aliases)
         return [self.skills[glob] for glob in sorted(matches, key=lambda glob: glob == name)]
 
 

@@ -38,6 +38,7 @@ class AgentMethods:
         self._holds, self._ties = holds, ties
         self.methods = {
             "admit": Method(protocol.Admit, self._admit, skills.before_admit),
+            "resolve": Method(protocol.Resolve, self._resolve, skills.before_admit),
             "checkpoint": Method(protocol.Checkpoint, self._checkpoint),
             "charge": Method(protocol.Charge, self._charge, pricing.before_charge),
             "renew": Method(protocol.Renew, self._renew),
@@ -63,7 +64,19 @@ class AgentMethods:
             return answer
         return self._holds.answer(request, answer, events.Poll(answer.run), params.wait_ms)
 
-    def _host(self, params: protocol.Admit) -> str | None:
+    def _resolve(self, params: protocol.Resolve, _: Request) -> dict[str, str]:
+        profile, workdir = self._place(params)
+        return {"skill": self._skills.own_name(params.skill, profile, workdir, self._host(params))}
+
+    def _place(self, params: protocol.Admit | protocol.Resolve) -> tuple[str, str | None]:
+        """The profile and the workdir, which are the parent's unless given."""
+        if params.workdir is not None and (params.workdir[0] != "/" or "\0" in params.workdir):
+            raise ProtocolError(protocol.INVALID_PARAMS, "`workdir` must be an absolute path.")
+        parent = None if params.parent is None else self._driver.board.live(params.parent)
+        profile = params.profile or (parent.profile if parent else "default")
+        return profile, params.workdir or (parent.workdir if parent else None)
+
+    def _host(self, params: protocol.Admit | protocol.Resolve) -> str | None:
         """The host given, else the lane's, else the parent's, unless another profile is named."""
         host = params.host or host_of_lane(params.lane)
         profile, run_id = params.profile, params.parent
@@ -82,14 +95,11 @@ class AgentMethods:
                 self._hosts = {live: self._hosts[live] for live in self._hosts if live in runs}
 
     def _admit_event(self, params: protocol.Admit, host: str | None) -> events.Admit:
-        if params.workdir is not None and (params.workdir[0] != "/" or "\0" in params.workdir):
-            raise ProtocolError(protocol.INVALID_PARAMS, "`workdir` must be an absolute path.")
-        parent = None if params.parent is None else self._driver.board.live(params.parent)
-        profile = params.profile or (parent.profile if parent else "default")
-        workdir = params.workdir or (parent.workdir if parent else None)
+        profile, workdir = self._place(params)
         if profile in self.heard or len(self.heard) < MAX_HEARD_PROFILES:
             self.heard[profile] = time.monotonic()
         skill, manifest, cycle = self._skills.policy(params.skill, profile, workdir, host)
+        carried = params.carried_skill
         return events.Admit(
             skill,
             self._with_resolved_paths(manifest, workdir) if manifest.writes_to else manifest,
@@ -102,7 +112,7 @@ class AgentMethods:
             params.detached,
             params.load,
             params.pasted_tokens,
-            params.carried_skill,
+            carried and self._skills.own_name(carried, profile, workdir, host),
             cycle,
             params.key,
         )

@@ -106,7 +106,8 @@ class Backfills:
         return is_whole
 
     def _before_record(self, params: protocol.Backfill) -> Wait | None:
-        return next(filter(None, map(self._pricing.before_charge, params.calls)), None)
+        waits = map(self._pricing.before_charge, params.calls)
+        return next(filter(None, waits), None) or self._skills.before_admit(params)
 
     def _record(self, params: protocol.Backfill, _: Request | None = None) -> dict[str, bool]:
         done_seconds = time.time() if params.t is None else _unix_seconds(params.t)
@@ -115,7 +116,9 @@ class Backfills:
             for call in params.calls
         )
         host = params.host or host_of_lane(params.lane)
-        skill, manifest, _cycle = self._skills.policy(params.skill, params.profile, None, host)
+        skill, manifest, _cycle = self._skills.policy(
+            params.skill, params.profile, params.workdir, host
+        )
         zone = self._driver.config.timezone
         then, now = (windows_at(at, zone).by_period for at in (done_seconds, time.time()))
         is_new = not self._driver.board.is_repeat("record", "", params.key)

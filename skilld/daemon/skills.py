@@ -4,13 +4,14 @@ import logging
 from typing import Final
 
 import trio
+from msgspec import structs
 
 from skilld.catalog.library import Library
 from skilld.daemon.driver import Driver
 from skilld.daemon.rpc import Wait
 from skilld.kernel.events import NO_MANIFEST
 from skilld.model import Manifest
-from skilld.protocol import Admit
+from skilld.protocol import Admit, Backfill, Resolve
 
 # A busy daemon looks again in the background; one that was idle looks before it answers.
 REFRESH_SECONDS: Final = 0.5
@@ -29,8 +30,10 @@ class Skills:
         self._scanned_at = trio.current_time()
         self._one_scan = trio.Lock()
         self._scan_done: trio.Event | None = None
+        self._resolved, self._written_caps = driver.config, driver.config.caps
+        self._resolve_caps()
 
-    def before_admit(self, params: Admit) -> Wait | None:
+    def before_admit(self, params: Admit | Backfill | Resolve) -> Wait | None:
         """Work outside any skill reads no manifest, so it starts a scan but never waits for one."""
         is_stale = self.freshen() > STALE_SECONDS
         return self._wait_for_scan if is_stale and params.skill is not None else None
@@ -50,13 +53,15 @@ class Skills:
         if name is None:
             return None, NO_MANIFEST, None
         catalog = self.library.catalog(profile, workdir, host)
-        skill = catalog.find(name)
-        if skill is None:
-            return name, self._driver.config.manifest_for(name, NO_MANIFEST), None
-        return skill.name, skill.manifest, catalog.dependency_cycle(skill.name)
+        self._resolve_caps()
+        return catalog.policy(name, self._unlisted)
+
+    def own_name(self, name: str, profile: str, workdir: str | None, host: str | None) -> str:
+        return self.library.catalog(profile, workdir, host).own_name(name)
 
     async def scan(self) -> None:
         """Look at the disk now, with the configuration in force."""
+        self._resolve_caps()
         async with self._one_scan:
             try:
                 self.library = await trio.to_thread.run_sync(
@@ -66,6 +71,22 @@ class Skills:
                 # Whatever is on the disk, the skills that were read before are still good.
                 log.exception("Could not read the skills again.")
             self._scanned_at = trio.current_time()
+
+    def _unlisted(self, name: str) -> Manifest:
+        return self._driver.config.manifest_for(name, NO_MANIFEST)
+
+    def _resolve_caps(self) -> None:
+        """Give the kernel each cap's `skill` by its own name, as the library now has it."""
+        config = self._driver.config
+        if config is not self._resolved:
+            self._written_caps = config.caps
+        caps = tuple(
+            structs.replace(cap, skill=self.library.own_name(cap.skill)) if cap.skill else cap
+            for cap in self._written_caps
+        )
+        if caps != config.caps:
+            self._driver.configure(structs.replace(config, caps=caps))
+        self._resolved = self._driver.config
 
     async def _scan_once(self, done: trio.Event) -> None:
         await self.scan()

@@ -23,6 +23,6 @@ class Policies:
     ) -> tuple[str, Manifest]:
         """A skill that is no longer on disk has the configuration's policy, and keeps `tier`."""
         workdir = workdir if workdir and os.path.isdir(workdir) else None
-        if skill := self._library.catalog(profile, workdir, host_of_lane(lane)).find(name):
-            return skill.name, skill.manifest
-        return name, self.config.manifest_for(name, Manifest(tier=tier))
+        catalog = self._library.catalog(profile, workdir, host_of_lane(lane))
+        policy = catalog.policy(name, lambda _: self.config.manifest_for(name, Manifest(tier=tier)))
+        return policy.name, policy.manifest

@@ -130,7 +130,10 @@ def test_other_profiles_and_scripts_find_the_shared_folders(home, tmp_path):
     library = Library(Config())
     assert names(library.catalog("nightly")) == ["backup"]
     assert names(library.catalog("default")) == ["native"]
-    assert library.catalog("default").dependency_cycle("backup") == ("backup", "backup")
+    assert library.catalog("default").policy("backup", lambda _: Manifest()).cycle == (
+        "backup",
+        "backup",
+    )
     assert library.catalog("default", str(tmp_path)).find("backup").path == str(project)
 
 
@@ -197,9 +200,11 @@ def test_a_skill_whose_dependencies_reach_a_cycle_is_given_the_chain(library):
     for name, targets in {**graph, "z": "missing", "bash": "bash"}.items():
         write_skill(library, name, f"depends_on: {targets}")
     catalog = catalog_of(library)
-    assert catalog.dependency_cycle("b") == ("b", "c", "a", "b")
-    assert catalog.dependency_cycle("user") == ("a", "b", "c", "a")
-    assert [catalog.dependency_cycle(name) for name in ("top", "z", "bash", "absent")] == [None] * 4
+    assert catalog.policy("b", lambda _: Manifest()).cycle == ("b", "c", "a", "b")
+    assert catalog.policy("user", lambda _: Manifest()).cycle == ("a", "b", "c", "a")
+    assert [
+        catalog.policy(name, lambda _: Manifest()).cycle for name in ("top", "z", "bash", "absent")
+    ] == [None] * 4
 
 
 def test_a_dependency_is_a_skill_a_tool_or_unknown(library):

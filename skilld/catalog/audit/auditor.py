@@ -10,7 +10,7 @@ from skilld.catalog.audit import clashes, wording
 from skilld.catalog.audit.clashes import Audited
 from skilld.catalog.audit.findings import Code, Entry, Finding, Report, Status
 from skilld.catalog.audit.listing import RULES, Listing
-from skilld.catalog.catalog import Catalog
+from skilld.catalog.catalog import Catalog, with_overrides
 from skilld.catalog.discovery import SKILL_FILE, LeftOut
 from skilld.catalog.loading.lane import first_plan
 from skilld.catalog.loading.tiers import DEFAULT_BUDGETS
@@ -29,6 +29,14 @@ _NOTE_CODES: dict[Topic, Code] = {
     "field": "manifest",
     "file": "manifest",
 }
+
+
+def hosts_in_use(config: Config, profile: str | None) -> list[Host]:
+    """The hosts that have skills, as seen from the current folder, Hermes first."""
+    catalogs = survey.catalogs(config, (), profile)
+    hosts = [owner.host for owner, catalog in catalogs.items() if catalog.shelves]
+    # A profile that is named has a host, even with no skills.
+    return list(dict.fromkeys(hosts or (owner.host for owner in catalogs if profile)))
 
 
 def roots_to_audit(
@@ -63,7 +71,8 @@ def audit(
     scanned: set[str] = set()
     entries: dict[object, Entry] = {}
     for profile, roots in profiles.items():
-        catalog = Catalog([scanner.scan(root, thorough=True) for root in roots])
+        shelves = [scanner.scan(root, thorough=True) for root in roots]
+        catalog = Catalog(with_overrides(shelves, scanner, config))
         audited = _audit_skills(host, catalog, config)
         _audit_together(host, audited, roots, index_chars)
         scanned.update(item.skill.real_path for item in audited)

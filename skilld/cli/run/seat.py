@@ -7,7 +7,7 @@ import os
 import threading
 
 from skilld.client.base import RUN_VARIABLE
-from skilld.client.failures import Stopped
+from skilld.client.failures import DaemonUnavailable, RequestError, Stopped
 from skilld.client.spool import new_key
 from skilld.hosts.core.shell_calls import find_caller
 
@@ -43,7 +43,8 @@ class Seat:
         # Commands in a pipeline must not take turns at one lane.
         place: dict[str, Any] = {"lane": options.get("lane") or f"shell:{new_key()}"}
         # A skill that wraps its own script is at work already, which is no cycle.
-        name = None if skill in live_skills else skill
+        own_name = _own_name(client, skill, parent, options.get("profile"))
+        name = None if skill in live_skills or own_name in live_skills else skill
         self.run = client.run(name, **{**options, **place, "parent": parent})
 
     def __enter__(self) -> Seat:
@@ -74,3 +75,12 @@ class Seat:
             self.run.__exit__(None, None, None)
             self.run = self._new_root()
         self.run.__enter__()
+
+
+def _own_name(client: Client, skill: str, parent: str, profile: str | None) -> str:
+    """The catalog's name for `skill`, or that name itself if the daemon cannot say."""
+    try:
+        place = {"parent": parent, "profile": profile, "workdir": os.getcwd()}
+        return str(client.call("resolve", skill=skill, **place)["skill"])
+    except (DaemonUnavailable, RequestError, OSError):
+        return skill

@@ -123,7 +123,8 @@ class Stack:
 
     def hand_in_missed(self) -> None:
         """Tell the daemon of what it missed, through the spool if it is still away."""
-        place = {name: self.frames[0]["admit"][name] for name in ("profile", "origin", "lane")}
+        root = self.frames[0]["admit"]
+        place = {name: root[name] for name in ("profile", "origin", "lane", "workdir")}
         for frame in self.frames:
             if (missed := frame.pop("missed", None)) is None:
                 continue
