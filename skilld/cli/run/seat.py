@@ -43,8 +43,10 @@ class Seat:
         # Commands in a pipeline must not take turns at one lane.
         place: dict[str, Any] = {"lane": options.get("lane") or f"shell:{new_key()}"}
         # A skill that wraps its own script is at work already, which is no cycle.
-        own_name = _own_name(client, skill, parent, options.get("profile"))
-        name = None if skill in live_skills or own_name in live_skills else skill
+        own_name = skill
+        if live_skills and skill not in live_skills:
+            own_name = _own_name(client, skill, parent, options.get("profile"))
+        name = None if own_name in live_skills else skill
         self.run = client.run(name, **{**options, **place, "parent": parent})
 
     def __enter__(self) -> Seat:
