@@ -69,11 +69,14 @@ class Service:
         nursery.start_soon(driver.run_timers)
         nursery.start_soon(upkeep.sync_forever)
         nursery.start_soon(upkeep.inspect_forever, driver.store.inspect, self.listener.inspect)
-        nursery.start_soon(upkeep.tidy_forever)
-        nursery.start_soon(upkeep.after_activity, backfills.collect_spool)
-        nursery.start_soon(upkeep.after_activity, self.loading.forget_idle_lanes)
-        nursery.start_soon(self.pricing.prepare)
-        nursery.start_soon(self.notifier.run)
+        for what, job in {
+            "tidy the ledgers": upkeep.tidy_forever,
+            "read the spool": lambda: upkeep.after_activity(backfills.collect_spool),
+            "forget idle lanes": lambda: upkeep.after_activity(self.loading.forget_idle_lanes),
+            "prepare the prices": self.pricing.prepare,
+            "send a notification": self.notifier.run,
+        }.items():
+            nursery.start_soon(driver.persist, what, job)
         nursery.start_soon(self.listener.run)
         if fleet is not None:
             nursery.start_soon(fleet.run)
