@@ -5,6 +5,7 @@ import signal
 import pytest
 
 from tests.support.daemon import PATIENCE_SECONDS, RpcError, eventually
+from tests.support.injection import inject
 
 # Nothing listens there, so the rule for an outage applies at once.
 FLEET_CAP = """
@@ -37,12 +38,6 @@ def faulty(*arguments, **options):
 module.{function} = faulty
 """
 EIGHT_HOURS = 8 * 3600
-
-
-def inject(sandbox, code):
-    """Have the daemon run `code` before its own."""
-    (sandbox.folder / "sitecustomize.py").write_text(code)
-    sandbox.env["PYTHONPATH"] = str(sandbox.folder)
 
 
 def pass_time(sandbox, how, seconds):
@@ -98,6 +93,15 @@ def test_a_fault_outside_the_kernel_costs_one_request_an_error_and_a_log_line(
         wire.result(failing)
     assert (caught.value.code, wire.result(next_one)["verdict"]) == (-32603, "go")
     eventually(lambda: f"Could not serve `{method}`" in sandbox.log.read_text())
+
+
+def test_a_fault_in_a_job_on_the_side_costs_a_log_line(sandbox):
+    inject(sandbox, FAULT.format(module="skilld.daemon.skills", function="Skills.policy"))
+    (sandbox.state / "spool").mkdir(parents=True)
+    (sandbox.state / "spool/a.jsonl").write_text('{"key": "a", "skill": "poison"}\n')
+    wire = sandbox.serve()
+    eventually(lambda: "planted" in sandbox.log.read_text())
+    assert wire.call("admit", skill="work")["verdict"] == "go"
 
 
 def test_a_fault_inside_the_kernel_stops_the_daemon_and_nothing_of_it_is_kept(sandbox):
