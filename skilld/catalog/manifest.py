@@ -3,9 +3,10 @@
 import re
 from collections.abc import Callable, Iterator
 from difflib import get_close_matches
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, Final
 
+from skilld import amounts
 from skilld.catalog import values
 from skilld.catalog.notes import Note, quoted
 from skilld.catalog.tree import Items, Pairs, Text, Value
@@ -16,12 +17,12 @@ _RANKS: Final = range(1, 11)
 _MAX_KEY_CHARS = 60
 
 _LIMITS: Final[dict[str, Callable[[Value], Any]]] = {
-    "max_tokens": values.count,
-    "max_tool_calls": values.count,
-    "max_wall_seconds": values.seconds,
-    "max_model_calls": values.count,
-    "max_cost_usd": values.dollars,
-    "max_billed_tokens": values.count,
+    "max_tokens": partial(values.limit, amounts.count),
+    "max_tool_calls": partial(values.limit, amounts.count),
+    "max_wall_seconds": partial(values.limit, amounts.seconds),
+    "max_model_calls": partial(values.limit, amounts.count),
+    "max_cost_usd": partial(values.limit, amounts.dollars),
+    "max_billed_tokens": partial(values.limit, amounts.count),
 }
 _FIELDS: Final[dict[str, Callable[[Value], Any]]] = {
     "priority": values.priority,

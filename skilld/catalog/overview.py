@@ -5,21 +5,13 @@ from typing import Any
 
 from msgspec import Struct, structs
 
-from skilld import tables
+from skilld import figures, tables
 from skilld.catalog import survey
 from skilld.catalog.catalog import Catalog
 from skilld.catalog.roots import Owner
 from skilld.catalog.skill import Skill
 from skilld.model import DEFAULT_PRIORITY, DEFAULT_TIER, Budget
 
-_LIMIT_FORMS = {
-    "max_tokens": "{:,} tokens",
-    "max_tool_calls": "{:,} tool calls",
-    "max_wall_seconds": "{:g} s",
-    "max_model_calls": "{:,} model calls",
-    "max_cost_usd": "${:g}",
-    "max_billed_tokens": "{:,} billed tokens",
-}
 _ALWAYS_GIVEN = ("max_tokens", "max_tool_calls", "max_wall_seconds")
 
 
@@ -90,4 +82,12 @@ def _cells(row: Row) -> dict[str, str]:
 
 def _budget(budget: Budget) -> str:
     limits = structs.asdict(budget).items()
-    return ", ".join(_LIMIT_FORMS[key].format(limit) for key, limit in limits if limit is not None)
+    return ", ".join(_limit(key, limit) for key, limit in limits if limit is not None)
+
+
+def _limit(key: str, limit: float) -> str:
+    if key == "max_cost_usd":
+        return figures.dollars(limit, exact=True)
+    if key == "max_wall_seconds":
+        return figures.duration(limit * 1000, exact=True)
+    return f"{limit:,} {key.removeprefix('max_').replace('_', ' ')}"

@@ -8,7 +8,7 @@ from skilld.catalog.audit import baseline, render
 from skilld.catalog.audit.auditor import CLAUDE_INDEX_CHARS, audit, hosts_in_use, roots_to_audit
 from skilld.catalog.audit.listing import RULES
 from skilld.cli.options import add_json, add_library, one_of
-from skilld.cli.shared.amounts import parse_whole
+from skilld.cli.shared.flag_types import parse_whole
 from skilld.cli.shared.output import print_json, warn
 from skilld.config.file import load_config
 from skilld.errors import UsageError

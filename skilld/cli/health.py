@@ -3,7 +3,7 @@
 import argparse
 
 from skilld.cli.options import add_json
-from skilld.cli.shared.amounts import parse_seconds
+from skilld.cli.shared.flag_types import parse_seconds
 from skilld.cli.shared.output import complain, print_json
 from skilld.client.connection import Connection
 from skilld.errors import SkilldError, UsageError

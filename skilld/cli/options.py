@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Collection, Iterable
 
-from skilld.cli.shared.amounts import parse_whole
+from skilld.cli.shared.flag_types import parse_whole
 
 RUN_HELP = "a run's id, the number that ends it, or the name of a live skill"
 

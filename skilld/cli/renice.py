@@ -4,7 +4,7 @@ import argparse
 
 from skilld.cli.live.remote import Remote, run_word
 from skilld.cli.options import add_run
-from skilld.cli.shared.amounts import parse_priority
+from skilld.cli.shared.flag_types import parse_priority
 from skilld.text import plain
 
 

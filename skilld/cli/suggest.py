@@ -4,7 +4,7 @@ import argparse
 from typing import Final
 
 from skilld.cli.options import add_json
-from skilld.cli.shared.amounts import parse_whole
+from skilld.cli.shared.flag_types import parse_whole
 from skilld.cli.shared.output import print_json
 from skilld.cli.shared.past_runs import NO_RUNS, read_past
 from skilld.cli.shared.selection import add_selection

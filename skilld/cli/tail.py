@@ -12,15 +12,14 @@ from typing import Final
 
 import msgspec
 
-from skilld import locations
+from skilld import figures, locations
 from skilld.cli.options import add_json
-from skilld.cli.shared.amounts import parse_whole
+from skilld.cli.shared.flag_types import parse_whole
 from skilld.cli.shared.output import warn
 from skilld.cli.shared.selection import add_selection, nothing_recorded, query_from
 from skilld.config.file import load_config
 from skilld.ledger.follow import Follower, Written
 from skilld.ledger.reader import Line, Skipped
-from skilld.report import figures
 from skilld.report.scan import stored_bytes
 from skilld.report.sums import lacks_price
 from skilld.text import NO_SKILL, plain

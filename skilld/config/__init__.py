@@ -8,14 +8,19 @@ from zoneinfo import ZoneInfo
 
 from msgspec import Meta, Struct, structs
 
+from skilld import amounts
 from skilld.model import DEFAULT_TIER, UNLIMITED, Budget, Manifest, Origin, Tier
 
 Priority = Annotated[int, Meta(ge=0, le=100)]
-Count = Annotated[int, Meta(ge=0, le=10**15)]
-Positive = Annotated[int, Meta(ge=1, le=10**9)]
-Seconds = Annotated[float, Meta(ge=0, le=10**9)]
-Period = Annotated[float, Meta(ge=0.001, le=10**9)]
-Dollars = Annotated[float, Meta(ge=0, le=10**9)]
+# A type with a `read` also takes text, such as "5k", "10m" or "$5".
+Count = Annotated[int, Meta(ge=0, le=10**15, extra={"read": amounts.count})]
+Positive = Annotated[int, Meta(ge=1, le=10**9, extra={"read": amounts.count})]
+Seconds = Annotated[float, Meta(ge=0, le=10**9, extra={"read": amounts.seconds})]
+Period = Annotated[float, Meta(ge=0.001, le=10**9, extra={"read": amounts.seconds})]
+ShortPeriod = Annotated[float, Meta(ge=0.05, le=600, extra={"read": amounts.seconds})]
+Dollars = Annotated[float, Meta(ge=0, le=10**9, extra={"read": amounts.dollars})]
+# Not a count, or "6m" would be six million days.
+Days = Annotated[int, Meta(ge=1, le=10**9)]
 Name = Annotated[str, Meta(min_length=1, max_length=100)]
 Scope = Literal["local", "fleet"]
 OutageRule = Literal["share", "allow", "stop"]
@@ -67,7 +72,7 @@ class LoadingSection(Section, frozen=True):
 class LedgerSection(Section, frozen=True):
     sync: Literal["second", "always"] = "second"
     rotate_megabytes: Annotated[float, Meta(ge=0.001, le=10**6)] = 64
-    retention_days: Positive | None = None
+    retention_days: Days | None = None
 
 
 class PriceSection(Section, frozen=True):
@@ -115,8 +120,8 @@ class FleetSection(Section, frozen=True):
     name: Annotated[str, Meta(pattern=r"^[\w.-]{1,100}$")] = "default"
     when_unreachable: OutageRule = "share"
     allowance_percent: Annotated[float, Meta(ge=0, le=100)] = 1
-    sync_seconds: Annotated[float, Meta(ge=0.05, le=600)] = 1
-    timeout_seconds: Annotated[float, Meta(ge=0.05, le=600)] = 2
+    sync_seconds: ShortPeriod = 1
+    timeout_seconds: ShortPeriod = 2
     lost_after_seconds: Period = 30
 
     def __post_init__(self) -> None:

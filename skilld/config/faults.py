@@ -40,6 +40,9 @@ class _Checker:
         self._top = top
 
     def check(self, value: Any, kind: inspect.Type, key: str) -> Iterator[str]:
+        if isinstance(value, ValueError):
+            yield f"{key} {value}"
+            return
         options = _options(kind)
         for option in options:
             if isinstance(value, dict) and isinstance(option, inspect.StructType):

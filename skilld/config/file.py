@@ -3,6 +3,7 @@
 import os
 import re
 import tomllib
+from contextlib import suppress
 from typing import Any, Final
 
 import msgspec
@@ -29,7 +30,7 @@ _MISTAKES = (
     (r"^\s*```", "remove the Markdown fence"),
     (r"^\s*(;|//)", "a comment starts with #"),
     (r"^\s*[\w.-]+\s*:", "write `key = value`, with = and not a colon"),
-    (r"=\s*(\d[\d_.]*([, ]\d| ?[a-zA-Z%])|\$|[.0]\d)", "write a plain number, as in 8000 or 0.5"),
+    (r"=\s*(\d[\d_.]*([, ]\d| ?[a-zA-Z%])|\$|[.0]\d)", 'write a plain number, or quote it: "8k"'),
     (r"(?i)=\s*(true|false|yes|no|on|off)\s*$", "write true or false, in lower case"),
     (r"=\s*\[?\s*[^\W\d]", "put text in quotes"),
 )
@@ -64,12 +65,16 @@ def parse_config(data: bytes, path: str) -> Config:
     # The code page is a guess, which is harmless only in comments.
     if encoding == decoding.WINDOWS_1252 and not repr(table).isascii():
         raise UsageError(f"{path}:{line}: not UTF-8; save the file as UTF-8")
-    try:
+    with suppress(msgspec.ValidationError):
         return msgspec.convert(table, Config)
-    except msgspec.ValidationError:
-        from skilld.config.faults import faults
+    # Most files need neither, and every command pays for an import.
+    from skilld.config.faults import faults
+    from skilld.config.spellings import respelled
 
-        raise UsageError("\n".join(f"{path}: {fault}" for fault in faults(table, Config))) from None
+    table = respelled(table, Config)
+    with suppress(msgspec.ValidationError):
+        return msgspec.convert(table, Config)
+    raise UsageError("\n".join(f"{path}: {fault}" for fault in faults(table, Config)))
 
 
 def _table(text: str, path: str) -> dict[str, Any]:

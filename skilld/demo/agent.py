@@ -6,6 +6,7 @@ from typing import Any
 
 import trio
 
+from skilld import figures
 from skilld.client import AsyncClient, AsyncRun, Stopped
 from skilld.demo.screen import Screen
 
@@ -92,7 +93,7 @@ def _summary(record: dict[str, Any]) -> str:
     if record["tokens"]:
         parts.append(f"{record['tokens']:,} tokens")
     if record.get("cost_usd"):
-        parts.append(f"${record['cost_usd']:.3f}")
+        parts.append(figures.dollars(record["cost_usd"]))
     if record.get("preemptions"):
         parts.append(f"preemptions: {record['preemptions']}")
     return ", ".join(parts)

@@ -5,13 +5,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Final
 
+from skilld import figures
 from skilld.config import Config
 from skilld.daemon.clock import timestamp
 from skilld.history.replay import Replay, Stopped
 from skilld.history.spends import price, total_of
 from skilld.history.turns import plausible
 from skilld.model import Spend
-from skilld.report import figures, layout
+from skilld.report import layout
 from skilld.tables import more, table
 from skilld.text import counted, plain
 

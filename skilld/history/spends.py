@@ -5,8 +5,8 @@ from typing import Final
 
 from msgspec import structs
 
+from skilld.figures import dollars
 from skilld.model import Record, Spend, to_nano_usd
-from skilld.report.figures import dollars
 
 MAX_HOST_USD: Final = 10**9
 

@@ -3,6 +3,7 @@
 from functools import lru_cache
 from typing import Final, Literal
 
+from skilld import figures
 from skilld.model import NANO_PER_USD, Budget, BudgetField, Spend, to_nano_usd
 
 Meter = Literal["tokens", "tool_calls", "model_calls", "wall_ms", "billed_tokens", "cost_nano_usd"]
@@ -59,9 +60,8 @@ def published(amounts: Amounts) -> dict[BudgetField, int | float]:
 
 def spelled(meter: Meter, amount: int) -> str:
     if meter == "cost_nano_usd":
-        usd = amount / NANO_PER_USD
-        return f"${usd:,.2f}" if round(usd, 2) == round(usd, 4) else f"${usd:,.4f}"
+        return figures.dollars(amount / NANO_PER_USD, exact=True)
     if meter == "wall_ms":
-        return f"{amount / 1000:,g} s"
+        return figures.duration(amount, exact=True)
     noun = meter.replace("_", " ")
     return f"{amount:,} {noun[:-1] if amount == 1 else noun}"

@@ -6,7 +6,8 @@ from datetime import timedelta
 from html import escape
 from typing import Final, NamedTuple
 
-from skilld.report import figures, layout
+from skilld import figures
+from skilld.report import layout
 from skilld.report.summary import Report
 
 # As many as `page.css` has colours for.

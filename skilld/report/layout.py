@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Final, NamedTuple, TypeVar
 
-from skilld.report.figures import count, dollars, duration, percent
+from skilld.figures import count, dollars, duration, percent
 from skilld.report.summary import Report, Row
 from skilld.text import plain
 

@@ -5,8 +5,8 @@ from html import escape
 from importlib.resources import files
 from typing import Final
 
+from skilld.figures import count, dollars, duration
 from skilld.report import charts, layout
-from skilld.report.figures import count, dollars, duration
 from skilld.report.summary import Report, Row
 
 _POLICY: Final = "default-src 'none'; style-src 'unsafe-inline'"

@@ -7,21 +7,15 @@ import re
 from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 
+from skilld.amounts import MS_PER_UNIT
 from skilld.errors import UsageError
 
 _DAY = timedelta(days=1)
 _UNITS = {
-    word: length
-    for words, length in {
-        "s sec second": timedelta(seconds=1),
-        "m min minute": timedelta(minutes=1),
-        "h hr hour": timedelta(hours=1),
-        "d day": _DAY,
-        "w wk week": 7 * _DAY,
-        "mo month": 30 * _DAY,
-        "y yr year": 365 * _DAY,
-    }.items()
-    for word in words.split()
+    # `ms` could as well be months or minutes here.
+    **{word: timedelta(milliseconds=ms) for word, ms in MS_PER_UNIT.items() if word != "ms"},
+    **dict.fromkeys(("mo", "mos", "month", "months"), 30 * _DAY),
+    **dict.fromkeys(("y", "yr", "yrs", "year", "years"), 365 * _DAY),
 }
 _AMOUNT = r"(\d+(?:\.\d+)?|an? ) ?([a-z]+) ?"
 _AGO = re.compile(rf"(?:-|last |past )?((?:{_AMOUNT})+?)(?:ago)?")
@@ -42,6 +36,8 @@ def parse_time(
         if words == "now":
             return now
         if (length := _length(words)) is not None:
+            if re.search(r"\d ?M(?![A-Za-z])", text):
+                raise UsageError(f"`{text}` could be minutes or months; write min or mo for the M")
             return now - length
         today = now.astimezone(zone).date()
         if days := _days(words, today):
@@ -62,12 +58,11 @@ def _length(words: str) -> timedelta | None:
         return None
     length = timedelta()
     for amount, word in re.findall(_AMOUNT, match[1]):
-        unit = _UNITS.get(word) or (_UNITS.get(word.removesuffix("s")) if word != "ms" else None)
         if word == "ago":
             continue
-        if unit is None:
+        if word not in _UNITS:
             return None
-        length += unit * (1 if amount.startswith("a") else float(amount))
+        length += _UNITS[word] * (1 if amount.startswith("a") else float(amount))
     return length
 
 

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from skilld.config import Config, Section
+from skilld.config import BudgetSection, CapSection, Config, Section
 from skilld.config.faults import faults
 from skilld.config.file import MAX_CONFIG_BYTES, load_config, parse_config
 from skilld.errors import UsageError
@@ -62,7 +62,10 @@ def test_a_code_page_is_guessed_only_in_comments():
         ("[tiers.creativ]", "unknown key tiers.creativ; did you mean creative?"),
         ("[prices.gpt-4.1]\ninput = 2\noutput = 8", 'needs quotes, as in [prices."gpt-4.1"]'),
         ("[tiers.meta]\nzzz = 1", "the keys here are priority, budget"),
-        ('slots = "2"', "slots must be a whole number from 1 to 1,000,000,000, not text"),
+        ('slots = "two"', "slots is not a whole number like 5000"),
+        ('slots = "0k"', "slots must be a whole number from 1 to 1,000,000,000"),
+        ('[skills.a.budget]\nmax_cost_usd = "$1,500"', "max_cost_usd could be thousands or a"),
+        ('[ledger]\nretention_days = "6m"', "retention_days must be a whole number"),
         ("slots = true", "not true or false"),
         ("slots = 0", "slots must be a whole number from 1 to"),
         ("lease_seconds = nan", "lease_seconds must be a number from 0.001"),
@@ -79,6 +82,20 @@ def test_a_code_page_is_guessed_only_in_comments():
 def test_a_wrong_key_or_type_is_refused_with_file_key_and_the_nearest_name(text, message):
     assert refusal(text).startswith("skilld.toml: ")
     assert message in refusal(text)
+
+
+def test_amounts_and_periods_are_read_as_people_write_them():
+    config = parse("""
+        lease_seconds = "10m"
+        lock_root = "5k"
+        max_loaded_tokens_per_tier.meta = "4k"
+        skills.a.budget = { max_cost_usd = "$0.50", max_tokens = "1.5M" }
+        caps = [{ name = "daily", per = "daily", max_cost_usd = "$5", max_tokens = "5k" }]
+    """)
+    assert (config.lease_seconds, config.lock_root) == (600, "5k")
+    assert config.max_loaded_tokens_per_tier == {"meta": 4000}
+    assert config.skills["a"].budget == BudgetSection(max_cost_usd=0.5, max_tokens=1_500_000)
+    assert config.caps == (CapSection("daily", "day", max_cost_usd=5, max_tokens=5000),)
 
 
 def test_several_faults_are_told_at_once():

@@ -77,3 +77,9 @@ def test_a_date_that_could_be_read_two_ways_is_not_guessed():
 def test_what_is_no_time_is_refused_with_examples(typed):
     with pytest.raises(UsageError, match="try 2026-12-01"):
         parse_time(typed, FRIDAY)
+
+
+@pytest.mark.parametrize("text", ["1M", "3 M ago", "1M2d"])
+def test_a_capital_m_is_refused_since_it_could_be_minutes_or_months(text):
+    with pytest.raises(UsageError, match="minutes or months"):
+        parse_time(text, datetime.now(ZONE))

@@ -5,13 +5,13 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Final, NamedTuple
 
+from skilld import figures
 from skilld.cli.live import meters
 from skilld.cli.live.remote import Named, short_id
 from skilld.cli.live.scene import Entry, Lock
 from skilld.cli.live.story import cost_of, local_time
 from skilld.cli.shared.grid import Cell, Column, Span, Tone, bar
 from skilld.model import BudgetField, Record, State
-from skilld.report import figures
 from skilld.status import CapStatus, RunStatus
 from skilld.subscription import CostCentre, Today
 from skilld.text import NO_SKILL

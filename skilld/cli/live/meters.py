@@ -4,9 +4,9 @@ import argparse
 from collections.abc import Callable, Iterable
 from typing import Final, NamedTuple
 
-from skilld.cli.shared.amounts import parse_count, parse_dollars, parse_seconds
+from skilld import figures
+from skilld.cli.shared.flag_types import parse_count, parse_dollars, parse_seconds
 from skilld.model import BudgetField
-from skilld.report import figures
 from skilld.status import Figures
 
 

@@ -5,10 +5,10 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Final, NamedTuple
 
+from skilld import figures
 from skilld.cli.live import meters
 from skilld.cli.live.remote import title
 from skilld.model import Outcome, Record, State
-from skilld.report import figures
 from skilld.status import Explanation, RunStatus
 from skilld.text import counted, plain
 

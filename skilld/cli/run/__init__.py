@@ -38,7 +38,7 @@ class _Signalled(BaseException):
 
 def configure(parser: argparse.ArgumentParser) -> None:
     # It imports argparse, which a run without flags must not pay for.
-    from skilld.cli.shared.amounts import parse_delay
+    from skilld.cli.shared.flag_types import parse_delay
 
     parser.usage = "skilld run [OPTIONS] SKILL -- COMMAND..."
     parser.epilog = (

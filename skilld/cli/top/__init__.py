@@ -5,7 +5,7 @@ import os
 import sys
 
 from skilld.cli.options import one_of
-from skilld.cli.shared.amounts import parse_seconds
+from skilld.cli.shared.flag_types import parse_seconds
 from skilld.cli.top.feed import frames, subscribe
 from skilld.cli.top.panes import SORTS, Lens
 from skilld.cli.top.snapshot import snapshot

@@ -13,7 +13,7 @@ from textual.widgets import Input, Static
 
 from skilld.cli.live import meters
 from skilld.cli.live.remote import title
-from skilld.cli.shared.amounts import parse_priority
+from skilld.cli.shared.flag_types import parse_priority
 from skilld.cli.shared.grid import Span
 from skilld.cli.top.tones import styled
 from skilld.status import Figures, RunStatus
