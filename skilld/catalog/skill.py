@@ -112,9 +112,10 @@ def _text(data: bytes, notes: list[Note]) -> str:
         message = f"over {MAX_FILE_BYTES:,} bytes: its manifest applies, but its body is not served"
         notes.append(Note(1, "file", message))
         data = data[: data.rfind(b"\n") + 1]
-    text, encoding, line = decoding.decode(data)
-    if encoding != decoding.UTF_8:
-        notes.append(Note(line, "file", f"read as {encoding}; hosts expect UTF-8, so save it so"))
+    text, not_utf8, bad_line = decoding.decode(data)
+    if not_utf8:
+        harm = ", and was not read in full" if bad_line else ""
+        notes.append(Note(bad_line or 1, "file", f"it is {not_utf8}{harm}; save it as UTF-8"))
     return text
 
 

@@ -60,11 +60,10 @@ def parse_config(data: bytes, path: str) -> Config:
     """
     if len(data) > MAX_CONFIG_BYTES:
         raise UsageError(f"{path}: over the limit of {MAX_CONFIG_BYTES:,} bytes")
-    text, encoding, line = decoding.decode(data)
+    text, not_utf8, bad_line = decoding.decode(data)
+    if bad_line and not _is_harmed_only_in_comments(text, path):
+        raise UsageError(f"{path}:{bad_line}: the file is {not_utf8}; save it as UTF-8")
     table = _table(text, path)
-    # The code page is a guess, which is harmless only in comments.
-    if encoding == decoding.WINDOWS_1252 and not repr(table).isascii():
-        raise UsageError(f"{path}:{line}: not UTF-8; save the file as UTF-8")
     with suppress(msgspec.ValidationError):
         return msgspec.convert(table, Config)
     # Most files need neither, and every command pays for an import.
@@ -75,6 +74,12 @@ def parse_config(data: bytes, path: str) -> Config:
     with suppress(msgspec.ValidationError):
         return msgspec.convert(table, Config)
     raise UsageError("\n".join(f"{path}: {fault}" for fault in faults(table, Config)))
+
+
+def _is_harmed_only_in_comments(text: str, path: str) -> bool:
+    with suppress(UsageError):
+        return "\ufffd" not in repr(_table(text, path))
+    return False
 
 
 def _table(text: str, path: str) -> dict[str, Any]:

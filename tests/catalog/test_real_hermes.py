@@ -78,7 +78,7 @@ def test_the_shown_lines_are_those_of_hermes_index(hermes):
     predicted = [
         f"{skill['name']}: {skill['shown']}" if skill["shown"] else skill["name"]
         for skill in audited(hermes)["skills"]
-        if skill["status"] in ("listed", "cut") or "not UTF-8" in skill["reason"]
+        if skill["status"] in ("listed", "cut") or "cannot open it" in skill["reason"]
     ]
     assert len(sent) > len(DESCRIPTIONS) + len(RESAVED)
     assert sorted(predicted) == sorted(sent)

@@ -59,9 +59,7 @@ RESAVED = {
     "trailing-spaces": (CLEAN.replace("\n", "  \n"), False),
     "no-body": (CLEAN[: CLEAN.rindex("---") + 3], False),
     "utf-16": (CLEAN.encode("utf-16"), True),
-    "utf-16-unmarked": (CLEAN.encode("utf-16-be"), True),
-    "utf-32": (CLEAN.encode("utf-32"), True),
-    "windows-1252": (CLEAN.encode("cp1252"), True),
+    "own-replacement-character": (CLEAN + "\ufffd", False),
     "one-stray-byte": (CLEAN.encode() + b"\x93", True),
     "tabs": (CLEAN.replace("\n  ", "\n\t"), True),
     "no-break-indent": (CLEAN.replace("\n  ", "\n\xa0\xa0"), True),
@@ -85,6 +83,19 @@ def test_a_resaved_file_reads_like_the_clean_one(form):
     assert (skill.name, skill.description) == ("rota", "Plans the café rota.")
     assert skill.manifest == POLICY
     assert bool(skill.warnings) == warns
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-be", "utf-16-le", "utf-32", "utf-32-be"])
+def test_a_wide_encoding_is_named_and_not_guessed(encoding):
+    assert "UTF-32, UTF-16 with no byte order mark" in " ".join(
+        read(CLEAN.encode(encoding)).warnings
+    )
+
+
+def test_a_byte_that_is_not_utf8_costs_only_itself():
+    skill = read(CLEAN.encode("cp1252"))
+    assert (skill.description, skill.manifest) == ("Plans the caf\ufffd rota.", POLICY)
+    assert ":3: it is not valid UTF-8, and was not read in full" in skill.warnings[0]
 
 
 @pytest.mark.parametrize(

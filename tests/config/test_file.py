@@ -38,7 +38,6 @@ def test_no_configuration_is_needed_but_a_named_one_must_exist(tmp_path):
         CLEAN.replace("\n", "\r"),
         codecs.BOM_UTF8 + CLEAN.encode(),
         CLEAN.encode("utf-16"),
-        CLEAN.encode("utf-16-le"),
     ],
 )
 def test_a_resaved_file_reads_like_the_clean_one(data):
@@ -46,9 +45,10 @@ def test_a_resaved_file_reads_like_the_clean_one(data):
     assert (config.slots, config.skills["café-*"].budget.max_tokens) == (2, 8000)
 
 
-def test_a_code_page_is_guessed_only_in_comments():
+def test_bytes_that_cannot_be_read_are_let_pass_only_in_comments():
     assert parse("slots = 2 # café".encode("cp1252")).slots == 2
-    assert refusal(CLEAN.encode("cp1252")) == "skilld.toml:2: not UTF-8; save the file as UTF-8"
+    assert refusal(CLEAN.encode("cp1252")).startswith("skilld.toml:2: the file is not valid UTF-8")
+    assert "UTF-16 with no byte order mark" in refusal(CLEAN.encode("utf-16-le"))
 
 
 @pytest.mark.parametrize(

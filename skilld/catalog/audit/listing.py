@@ -56,11 +56,11 @@ class Rules(Struct, frozen=True):
 
 
 def _hermes(_root: Root, skill: Skill, data: bytes) -> Listing:
-    text, encoding, line = decoding.decode(data)
-    if encoding != decoding.UTF_8:
-        message = f"Hermes lists it by its folder, and cannot open it: it is {encoding}, not UTF-8"
+    text, not_utf8, line = decoding.decode(data)
+    if not_utf8:
+        message = f"Hermes lists it by its folder, and cannot open it: it is {not_utf8}"
         return Listing(
-            skill.folder_name, "", "", findings=[Finding("never-loads", message, line=line)]
+            skill.folder_name, "", "", findings=[Finding("never-loads", message, line=line or 1)]
         )
     fields = _hermes_fields(text)
     description = str(fields.get("description") or "").strip().strip("'\"")

@@ -40,9 +40,9 @@ def parse(data: bytes) -> tuple[Json, Layout]:
     """Raises UsageError for a file that cannot be written back without loss."""
     if len(data) > MAX_BYTES:
         raise UsageError(f"over {MAX_BYTES >> 20} MiB, which no settings file is")
-    text, encoding, line = decode(data)
-    if encoding != "UTF-8":
-        raise UsageError(f"line {line} is {encoding}. Save the file as UTF-8.")
+    text, not_utf8, line = decode(data)
+    if not_utf8:
+        raise UsageError(f"line {line or 1} is {not_utf8}. Save the file as UTF-8.")
     try:
         settings = json.loads((text.strip() and text) or "{}", object_pairs_hook=_without_repeats)
     except json.JSONDecodeError as error:
