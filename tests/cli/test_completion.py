@@ -42,7 +42,7 @@ def script(capsys):
 
 def bash_offers(*words):
     program = f"""source ./script; COMP_WORDS=({shlex.join(words)}); COMP_CWORD={len(words) - 1}
-        _skilld; printf '%s\\n' "${{COMPREPLY[@]}}" """
+        _shtab_skilld; printf '%s\\n' "${{COMPREPLY[@]}}" """
     return subprocess.check_output(["bash", "-c", program], text=True).split()
 
 
@@ -51,7 +51,7 @@ def test_bash_completes_commands_flags_choices_and_paths(script):
     assert {line: bash_offers(*line.split()) for line in CASES} == {
         line: [word] for line, word in CASES.items()
     }
-    assert set(SUMMARIES) < set(bash_offers("skilld", ""))
+    assert set(SUMMARIES) == set(bash_offers("skilld", ""))
     assert bash_offers("skilld", "report", "--by", "=", "ti") == ["tier"]
     assert bash_offers("skilld", "attach", "hermes", "") == []
     assert bash_offers("skilld", "report", "--top", "") == []
