@@ -52,7 +52,7 @@ def test_bash_completes_commands_flags_choices_and_paths(script):
         line: [word] for line, word in CASES.items()
     }
     assert set(SUMMARIES) == set(bash_offers("skilld", ""))
-    assert bash_offers("skilld", "report", "--by", "=", "ti") == ["tier"]
+    assert bash_offers("skilld", "report", "--by", "ti") == ["tier"]
     assert bash_offers("skilld", "attach", "hermes", "") == []
     assert bash_offers("skilld", "report", "--top", "") == []
 
