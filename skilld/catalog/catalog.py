@@ -13,7 +13,7 @@ from msgspec import structs
 from skilld.catalog.dependencies import find_cycles, starting_at
 from skilld.catalog.discovery import Absence, LeftOut
 from skilld.catalog.roots import Root
-from skilld.catalog.shelf import Scanner, Shelf
+from skilld.catalog.scanner import RootScan, Scanner
 from skilld.catalog.skill import Skill
 from skilld.catalog.tools import is_tool
 from skilld.config import Config
@@ -42,10 +42,10 @@ class Catalog:
     other file with the reason.
     """
 
-    def __init__(self, shelves: Sequence[Shelf]) -> None:
-        self.shelves = tuple(shelves)
+    def __init__(self, scans: Sequence[RootScan]) -> None:
+        self.scans = tuple(scans)
         self._fallback: Catalog | None = None
-        usable, offered, left_out = _sort_out(self.shelves)
+        usable, offered, left_out = _sort_out(self.scans)
         self.skills = tuple(offered)
         self.left_out = tuple(left_out)
         self._by_name = _index(usable)
@@ -111,16 +111,18 @@ class Catalog:
         return [name for name in skill.manifest.depends_on if not self._dependency(skill, name)]
 
 
-def with_overrides(shelves: Sequence[Shelf], scanner: Scanner, config: Config) -> tuple[Shelf, ...]:
-    """Apply the `[skills]` tables that name an alias, whose meaning depends on all the shelves."""
-    own_names = {skill.name for shelf in shelves for skill in shelf.skills}
+def with_overrides(
+    scans: Sequence[RootScan], scanner: Scanner, config: Config
+) -> tuple[RootScan, ...]:
+    """Apply the `[skills]` tables that name an alias, whose meaning depends on all the scans."""
+    own_names = {skill.name for scan in scans for skill in scan.skills}
     others = [name for name in config.skills if name not in own_names]
-    index = _index(_sort_out(shelves)[0]) if others else {}
+    index = _index(_sort_out(scans)[0]) if others else {}
     aliases: dict[str, list[str]] = {}
     for name in others:
         if name in index:
             aliases.setdefault(index[name].path, []).append(name)
-    return tuple(scanner.with_aliases(shelf, aliases) if aliases else shelf for shelf in shelves)
+    return tuple(scanner.with_aliases(scan, aliases) if aliases else scan for scan in scans)
 
 
 def listed_name(root: Root, skill: Skill) -> str:
@@ -135,21 +137,21 @@ def relative_folder(root: Root, skill: Skill) -> str:
 
 
 def _sort_out(
-    shelves: Sequence[Shelf],
+    scans: Sequence[RootScan],
 ) -> tuple[list[tuple[Root, Skill]], list[Skill], list[LeftOut]]:
     """What can be loaded by some name, what is offered, and what is not."""
     usable = []
     offered: dict[str, Skill] = {}
-    left_out = [entry for shelf in shelves for entry in shelf.left_out]
+    left_out = [entry for scan in scans for entry in scan.left_out]
     stronger: dict[str, Skill] = {}
-    for shelf in shelves:
+    for scan in scans:
         here: dict[str, Skill] = {}
-        for skill in shelf.skills:
-            name = listed_name(shelf.root, skill)
-            if refusal := _refusal(shelf.root, skill):
+        for skill in scan.skills:
+            name = listed_name(scan.root, skill)
+            if refusal := _refusal(scan.root, skill):
                 left_out.append(LeftOut(skill.path, *refusal))
                 continue
-            usable.append((shelf.root, skill))
+            usable.append((scan.root, skill))
             if name in stronger and skill.real_path not in offered:
                 left_out.append(
                     LeftOut(skill.path, f"shadowed by {stronger[name].path}", "shadowed")

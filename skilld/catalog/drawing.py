@@ -6,7 +6,7 @@ from typing import Final, Literal, NamedTuple
 import networkx as nx
 
 from skilld.catalog.catalog import Catalog
-from skilld.catalog.survey import chain
+from skilld.catalog.for_commands import chain
 from skilld.text import plain
 
 

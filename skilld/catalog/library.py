@@ -14,7 +14,7 @@ from skilld.catalog.roots import (
     owner_for,
     with_project,
 )
-from skilld.catalog.shelf import Scanner, Shelf
+from skilld.catalog.scanner import RootScan, Scanner
 from skilld.catalog.skill import Skill
 from skilld.config import Config
 
@@ -47,14 +47,14 @@ class Library:
         named = tuple(Root(folder, None) for folder in dict.fromkeys(self._folders))
         self._roots = {SHARED: named} if named else home_roots()
         everywhere = dict.fromkeys(root for roots in self._roots.values() for root in roots)
-        self._shelves = {root: self._scanner.scan(root) for root in everywhere}
-        self._places = {_Place(owner, None): self._stock(owner, None) for owner in self._roots}
+        self._scans = {root: self._scanner.scan(root) for root in everywhere}
+        self._places = {_Place(owner, None): self._scans_for(owner, None) for owner in self._roots}
         for place in () if earlier is None else list(earlier._places):
             if place.workdir is not None and place.owner in self._roots:
-                self._places[place] = self._stock(*place)
-        self._scanner.keep_only([shelf for shelves in self._places.values() for shelf in shelves])
+                self._places[place] = self._scans_for(*place)
+        self._scanner.keep_only([scan for scans in self._places.values() for scan in scans])
         self._catalogs: dict[_Place, Catalog] = {}
-        found = [skill for shelf in self._shelves.values() for skill in shelf.skills]
+        found = [skill for scan in self._scans.values() for skill in scan.skills]
         self.skills = _distinct(found)
         self.owners = tuple(self._roots)
         if earlier is None:
@@ -68,7 +68,7 @@ class Library:
         fresh = Library(config, self._folders, earlier=self)
         places = dict(self._places)
         if fresh._roots == self._roots and all(
-            places.get(place) == shelves for place, shelves in fresh._places.items()
+            places.get(place) == scans for place, scans in fresh._places.items()
         ):
             self._scanner, self._config = fresh._scanner, config
             return self
@@ -86,7 +86,7 @@ class Library:
         if catalog is None:
             if place not in self._places:
                 self._make_room()
-                self._places[place] = self._stock(*place)
+                self._places[place] = self._scans_for(*place)
             catalog = self._catalogs[place] = self._build(place)
         return catalog
 
@@ -95,13 +95,13 @@ class Library:
         found = [skill.name for each in self._catalogs.values() if (skill := each.find(name))]
         return found[0] if found and name not in found else name
 
-    def _stock(self, owner: Owner, workdir: str | None) -> tuple[Shelf, ...]:
-        """The owner's shelves that hold anything."""
+    def _scans_for(self, owner: Owner, workdir: str | None) -> tuple[RootScan, ...]:
+        """The owner's scans that hold anything."""
         roots = self._roots[owner]
         if workdir is not None:
             roots = with_project(owner, roots, os.path.abspath(workdir))
-        shelves = (self._shelves.get(root) or self._scanner.scan(root) for root in roots)
-        stocked = [shelf for shelf in shelves if shelf.skills or shelf.left_out]
+        scans = (self._scans.get(root) or self._scanner.scan(root) for root in roots)
+        stocked = [scan for scan in scans if scan.skills or scan.left_out]
         return with_overrides(stocked, self._scanner, self._config)
 
     def _build_catalogs(self) -> None:
@@ -109,9 +109,9 @@ class Library:
             self.catalog_of(*place)
 
     def _build(self, place: _Place) -> Catalog:
-        shelves = self._places[place]
+        scans = self._places[place]
         at_home = self._catalogs.get(_Place(place.owner, None))
-        catalog = at_home if at_home and at_home.shelves == shelves else Catalog(shelves)
+        catalog = at_home if at_home and at_home.scans == scans else Catalog(scans)
         if place.owner == Owner("hermes", DEFAULT_PROFILE):
             # Scripts run as `default` too, and keep their skills in the shared folders.
             return catalog.backed_by(self.catalog_of(SHARED, place.workdir))

@@ -8,8 +8,8 @@ from typing import Any, Final
 
 from skilld import amounts
 from skilld.catalog import values
-from skilld.catalog.notes import Note, quoted
-from skilld.catalog.tree import Items, Pairs, Text, Value
+from skilld.catalog.warnings import LineWarning, quoted
+from skilld.catalog.yaml_tree import Items, Pairs, Text, Value
 from skilld.model import TIERS, UNLIMITED, Budget, Manifest
 
 # Other tools rank from 1, so a low priority that stands alone may mean the opposite.
@@ -42,43 +42,43 @@ _SWALLOWED = re.compile(
 Entries = list[tuple[Text, Value]]
 
 
-def read_manifest(fields: Pairs, notes: list[Note]) -> Manifest:
+def read_manifest(fields: Pairs, warnings: list[LineWarning]) -> Manifest:
     """Field by field, `metadata.skilld` beats the top level, which beats `metadata`."""
-    _note_swallowed(fields, notes)
+    _note_swallowed(fields, warnings)
     declared: dict[str, list[Value]] = {}
-    for entries, ours in _places(fields, notes):
+    for entries, ours in _places(fields, warnings):
         here: dict[str, list[Value]] = {}
-        for field, value in _declarations(entries, ours, notes):
+        for field, value in _declarations(entries, ours, warnings):
             here.setdefault(field, []).append(value)
         declared = here | declared
-    read = {field: _read(field, found, notes) for field, found in declared.items()}
+    read = {field: _read(field, found, warnings) for field, found in declared.items()}
     read = {field: value for field, value in read.items() if value is not None}
     if "writes_to" in read:
-        read["writes_to"] = _paths(read["writes_to"], declared["writes_to"][0].line, notes)
+        read["writes_to"] = _paths(read["writes_to"], declared["writes_to"][0].line, warnings)
     limits = {field: read.pop(field) for field in _LIMITS if field in read}
     if read.get("priority") in _RANKS and "tier" not in read and not limits:
         message = f"priority {read['priority']} is very low: the scale is 0 to 100, highest first"
-        notes.append(Note(declared["priority"][0].line, "field", message))
+        warnings.append(LineWarning(declared["priority"][0].line, "field", message))
     return Manifest(budget=Budget(**limits) if limits else UNLIMITED, **read)
 
 
-def _note_swallowed(fields: Pairs, notes: list[Note]) -> None:
+def _note_swallowed(fields: Pairs, warnings: list[LineWarning]) -> None:
     """Valid YAML can hide a field: indented under a block of text, or with no space after `:`."""
     for key in ("description", "metadata"):
         value = fields.get(key)
         if isinstance(value, Text) and (field := _SWALLOWED.search(value.text)):
             message = f"{quoted(field[0])} is part of the text of {key}, and is ignored"
-            notes.append(Note(value.line, "field", message))
+            warnings.append(LineWarning(value.line, "field", message))
 
 
-def _places(fields: Pairs, notes: list[Note]) -> list[tuple[Entries, bool]]:
+def _places(fields: Pairs, warnings: list[LineWarning]) -> list[tuple[Entries, bool]]:
     """Strongest first, each with whether every key in it is meant for skilld."""
     metadata = [pair for key, value in fields.pairs for pair in _under("metadata", key, value)]
     ours: Entries = []
     for key, value in [*metadata, *fields.pairs]:
         ours += _under("skilld", key, value)
         if _spelling(key.text) == "skilld" and not isinstance(value, Pairs):
-            notes.append(Note(key.line, "field", "skilld: expected keys under it"))
+            warnings.append(LineWarning(key.line, "field", "skilld: expected keys under it"))
     return [(ours, True), (fields.pairs, False), (metadata, False)]
 
 
@@ -92,31 +92,35 @@ def _under(parent: str, key: Text, value: Value) -> Entries:
     return value.pairs if isinstance(value, Pairs) else []
 
 
-def _declarations(entries: Entries, ours: bool, notes: list[Note]) -> Iterator[tuple[str, Value]]:
-    for key, value in _without_split_numbers(entries, notes):
+def _declarations(
+    entries: Entries, ours: bool, warnings: list[LineWarning]
+) -> Iterator[tuple[str, Value]]:
+    for key, value in _without_split_numbers(entries, warnings):
         field = _known(key.text.partition(".")[0], _KEYS)
         if field == "budget":
-            yield from _limits(key, value, notes)
+            yield from _limits(key, value, warnings)
         elif field and "." not in key.text:
             yield field, value
         elif limit := _known(key.text, tuple(_LIMITS)):
-            notes.append(Note(key.line, "field", f"{limit} is ignored: indent it under `budget:`"))
+            warnings.append(
+                LineWarning(key.line, "field", f"{limit} is ignored: indent it under `budget:`")
+            )
         elif ours or _nearest(key.text, _KEYS):
-            _note_unknown(key, _KEYS, notes)
+            _warn_unknown(key, _KEYS, warnings)
 
 
-def _limits(key: Text, value: Value, notes: list[Note]) -> Iterator[tuple[str, Value]]:
+def _limits(key: Text, value: Value, warnings: list[LineWarning]) -> Iterator[tuple[str, Value]]:
     if "." not in key.text and not isinstance(value, Pairs) and not _is_empty(value):
         message = "budget: expected limits under it, such as `max_tokens: 8000`; no limit applies"
-        notes.append(Note(key.line, "field", message))
-    for name, limit in _without_split_numbers(_under("budget", key, value), notes):
+        warnings.append(LineWarning(key.line, "field", message))
+    for name, limit in _without_split_numbers(_under("budget", key, value), warnings):
         if field := _known(name.text, tuple(_LIMITS)):
             yield field, limit
         else:
-            _note_unknown(name, tuple(_LIMITS), notes)
+            _warn_unknown(name, tuple(_LIMITS), warnings)
 
 
-def _without_split_numbers(entries: Entries, notes: list[Note]) -> Entries:
+def _without_split_numbers(entries: Entries, warnings: list[LineWarning]) -> Entries:
     """`{max_tokens: 8,000}` is 8 and a key `000`, and must never become a limit of 8."""
     kept: Entries = []
     previous = None
@@ -127,38 +131,38 @@ def _without_split_numbers(entries: Entries, notes: list[Note]) -> Entries:
         elif previous is not None and previous.line == key.line:
             kept.pop()
             message = f"{quoted(previous.text)} is ignored: inside braces a comma ends the number"
-            notes.append(Note(key.line, "field", message))
+            warnings.append(LineWarning(key.line, "field", message))
             previous = None
     return kept
 
 
-def _read(field: str, found: list[Value], notes: list[Note]) -> Any:
+def _read(field: str, found: list[Value], warnings: list[LineWarning]) -> Any:
     try:
         readings = {None if _is_empty(value) else _READERS[field](value) for value in found}
         if len(readings) > 1:
             raise ValueError(f"line {found[0].line} gives another value")
     except ValueError as error:
         outcome = "no limit applies" if field in _LIMITS else "the default applies"
-        notes.append(Note(found[-1].line, "field", f"{field}: {error}; {outcome}"))
+        warnings.append(LineWarning(found[-1].line, "field", f"{field}: {error}; {outcome}"))
         return None
     return readings.pop()
 
 
-def _paths(entries: tuple[str, ...], line: int, notes: list[Note]) -> tuple[str, ...]:
+def _paths(entries: tuple[str, ...], line: int, warnings: list[LineWarning]) -> tuple[str, ...]:
     for entry in entries:
         if not values.is_path(entry):
             message = f"writes_to: {quoted(entry)} reads as no path; end a folder's name with /"
-            notes.append(Note(line, "field", message))
+            warnings.append(LineWarning(line, "field", message))
         elif sign := next((sign for sign in "\\$" if sign in entry), None):
             message = f"writes_to: the {sign} in {quoted(entry)} is taken as it stands"
-            notes.append(Note(line, "field", message))
+            warnings.append(LineWarning(line, "field", message))
     return tuple(filter(values.is_path, entries))
 
 
-def _note_unknown(key: Text, known: tuple[str, ...], notes: list[Note]) -> None:
+def _warn_unknown(key: Text, known: tuple[str, ...], warnings: list[LineWarning]) -> None:
     nearest = _nearest(key.text, known)
     hint = f"did you mean {nearest}?" if nearest else f"the keys are {', '.join(known)}"
-    notes.append(Note(key.line, "field", f"unknown key {quoted(key.text)}; {hint}"))
+    warnings.append(LineWarning(key.line, "field", f"unknown key {quoted(key.text)}; {hint}"))
 
 
 def _is_empty(value: Value) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct, structs
 
 from skilld import figures, tables
-from skilld.catalog import survey
+from skilld.catalog import for_commands
 from skilld.catalog.catalog import Catalog
 from skilld.catalog.roots import Owner
 from skilld.catalog.skill import Skill
@@ -48,7 +48,7 @@ def rows(catalogs: Mapping[Owner, Catalog]) -> list[Row]:
         for skill in catalog.skills:
             row = found.setdefault(skill.real_path, Row(skill, [], []))
             row.profiles += [profile] if profile and profile not in row.profiles else []
-            row.warnings = list(dict.fromkeys(row.warnings + survey.warnings(catalog, skill)))
+            row.warnings = list(dict.fromkeys(row.warnings + for_commands.warnings(catalog, skill)))
     return sorted(found.values(), key=lambda row: (row.skill.name.lower(), row.skill.path))
 
 

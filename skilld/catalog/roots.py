@@ -7,7 +7,7 @@ from typing import Any, Final, Literal, NamedTuple
 
 from msgspec import Struct, structs
 
-from skilld.catalog import tree
+from skilld.catalog import yaml_tree
 from skilld.catalog.skill import read_bytes
 from skilld.decoding import decode
 
@@ -111,19 +111,21 @@ def _hermes_roots(home: str) -> tuple[Root, ...]:
     return tuple(Root(path, "hermes", disabled=disabled) for path in paths)
 
 
-def _hermes_skill_settings(path: str) -> tree.Pairs:
+def _hermes_skill_settings(path: str) -> yaml_tree.Pairs:
     """Hermes, too, goes on without its settings when it cannot read them."""
     try:
-        settings = tree.parse(decode(read_bytes(path)).text)
-    except (OSError, tree.YamlError):
-        return tree.Pairs(1, [])
-    skills = settings.get("skills") if isinstance(settings, tree.Pairs) else None
-    return skills if isinstance(skills, tree.Pairs) else tree.Pairs(1, [])
+        settings = yaml_tree.parse(decode(read_bytes(path)).text)
+    except (OSError, yaml_tree.YamlError):
+        return yaml_tree.Pairs(1, [])
+    skills = settings.get("skills") if isinstance(settings, yaml_tree.Pairs) else None
+    return skills if isinstance(skills, yaml_tree.Pairs) else yaml_tree.Pairs(1, [])
 
 
-def _texts(value: tree.Value | None) -> list[str]:
-    items = value.items if isinstance(value, tree.Items) else [value]
-    return [text for item in items if isinstance(item, tree.Text) and (text := item.text.strip())]
+def _texts(value: yaml_tree.Value | None) -> list[str]:
+    items = value.items if isinstance(value, yaml_tree.Items) else [value]
+    return [
+        text for item in items if isinstance(item, yaml_tree.Text) and (text := item.text.strip())
+    ]
 
 
 def claude_home() -> str:

@@ -10,8 +10,8 @@ from msgspec import Struct
 from skilld import decoding
 from skilld.catalog import frontmatter, values
 from skilld.catalog.manifest import read_manifest
-from skilld.catalog.notes import Note, first_notes
-from skilld.catalog.tree import Items, Pairs, Text, Value
+from skilld.catalog.warnings import LineWarning, first_warnings
+from skilld.catalog.yaml_tree import Items, Pairs, Text, Value
 from skilld.errors import SkilldError
 from skilld.model import Manifest
 from skilld.tokens import estimate_tokens
@@ -44,15 +44,15 @@ class Skill(Struct, frozen=True, gc=False):
     systems: tuple[str, ...]
     body_tokens: int
     hash: str
-    notes: tuple[Note, ...]
+    warnings: tuple[LineWarning, ...]
 
     @property
     def folder_name(self) -> str:
         return os.path.basename(os.path.dirname(self.path))
 
     @property
-    def warnings(self) -> tuple[str, ...]:
-        return tuple(f"{self.path}:{note.line}: {note.message}" for note in self.notes)
+    def warning_lines(self) -> tuple[str, ...]:
+        return tuple(f"{self.path}:{warning.line}: {warning.message}" for warning in self.warnings)
 
     def read_body(self) -> str:
         """The text after the frontmatter, from disk.
@@ -82,14 +82,14 @@ def content_hash(data: bytes) -> str:
 
 
 def parse_skill(path: str, data: bytes) -> Skill:
-    """Never fails: whatever cannot be read falls back to its default, with a note."""
-    notes: list[Note] = []
-    source, first_line, body = frontmatter.split(_text(data, notes), notes)
-    fields = frontmatter.read_fields(source or "", first_line, notes)
-    name = _name(fields, notes)
-    description = "" if source is None else _description(fields, source, first_line, notes)
-    manifest = read_manifest(fields, notes)
-    manual_only = _manual_only(fields, notes)
+    """Never fails: whatever cannot be read falls back to its default, with a warning."""
+    warnings: list[LineWarning] = []
+    source, first_line, body = frontmatter.split(_text(data, warnings), warnings)
+    fields = frontmatter.read_fields(source or "", first_line, warnings)
+    name = _name(fields, warnings)
+    description = "" if source is None else _description(fields, source, first_line, warnings)
+    manifest = read_manifest(fields, warnings)
+    manual_only = _manual_only(fields, warnings)
     return Skill(
         name=name or _valid(os.path.basename(os.path.dirname(path))),
         path=path,
@@ -103,19 +103,21 @@ def parse_skill(path: str, data: bytes) -> Skill:
         systems=_quiet_names(fields.get("platforms")),
         body_tokens=estimate_tokens(body),
         hash=content_hash(data),
-        notes=first_notes(notes),
+        warnings=first_warnings(warnings),
     )
 
 
-def _text(data: bytes, notes: list[Note]) -> str:
+def _text(data: bytes, warnings: list[LineWarning]) -> str:
     if len(data) > MAX_FILE_BYTES:
         message = f"over {MAX_FILE_BYTES:,} bytes: its manifest applies, but its body is not served"
-        notes.append(Note(1, "file", message))
+        warnings.append(LineWarning(1, "file", message))
         data = data[: data.rfind(b"\n") + 1]
     text, not_utf8, bad_line = decoding.decode(data)
     if not_utf8:
         harm = ", and was not read in full" if bad_line else ""
-        notes.append(Note(bad_line or 1, "file", f"it is {not_utf8}{harm}; save it as UTF-8"))
+        warnings.append(
+            LineWarning(bad_line or 1, "file", f"it is {not_utf8}{harm}; save it as UTF-8")
+        )
     return text
 
 
@@ -124,30 +126,34 @@ def _valid(file_name: str) -> str:
     return os.fsencode(file_name).decode(errors="replace")
 
 
-def _field(fields: Pairs, name: str, notes: list[Note]) -> Value | None:
+def _field(fields: Pairs, name: str, warnings: list[LineWarning]) -> Value | None:
     found = [(key, value) for key, value in fields.pairs if key.text.strip().lower() == name]
     if not found:
         return None
     key, value = found[-1]
     if len(found) > 1:
-        notes.append(Note(key.line, "field", f"{name} is given twice; the last one applies"))
+        warnings.append(
+            LineWarning(key.line, "field", f"{name} is given twice; the last one applies")
+        )
     if key.text != name:
-        notes.append(Note(key.line, "field", f"hosts read `{name}` only in lower case"))
+        warnings.append(LineWarning(key.line, "field", f"hosts read `{name}` only in lower case"))
     return value
 
 
-def _name(fields: Pairs, notes: list[Note]) -> str:
-    value = _field(fields, "name", notes)
+def _name(fields: Pairs, warnings: list[LineWarning]) -> str:
+    value = _field(fields, "name", warnings)
     if value is None:
         return ""
     if not isinstance(value, Text) or not 0 < len(value.text.strip()) <= MAX_NAME_CHARS:
         message = f"name is not text of 1 to {MAX_NAME_CHARS} characters; the folder's is used"
-        notes.append(Note(value.line, "field", message))
+        warnings.append(LineWarning(value.line, "field", message))
         return ""
     if value.bare and _NOT_TEXT.fullmatch(value.text):
-        notes.append(Note(value.line, "field", "YAML does not take this name as text; quote it"))
+        warnings.append(
+            LineWarning(value.line, "field", "YAML does not take this name as text; quote it")
+        )
     if value.text[:1] in "\u2018\u201c\u201e":
-        notes.append(Note(value.line, "field", "curly quotes become part of the name"))
+        warnings.append(LineWarning(value.line, "field", "curly quotes become part of the name"))
     return value.text.strip()
 
 
@@ -156,31 +162,35 @@ def _id(fields: Pairs) -> str:
     return value.text.strip()[:MAX_NAME_CHARS] if isinstance(value, Text) else ""
 
 
-def _description(fields: Pairs, source: str, first_line: int, notes: list[Note]) -> str:
-    value = _field(fields, "description", notes)
+def _description(fields: Pairs, source: str, first_line: int, warnings: list[LineWarning]) -> str:
+    value = _field(fields, "description", warnings)
     text = value.text.strip() if isinstance(value, Text) else ""
     line = value.line if value else 1
     if isinstance(value, Items):
-        notes.append(Note(line, "field", "description is a list; its items were joined"))
+        warnings.append(LineWarning(line, "field", "description is a list; its items were joined"))
         text = " ".join(item.text for item in value.items if isinstance(item, Text)).strip()
     elif isinstance(value, Text) and value.bare and not text.endswith((".", "!", "?")):
         written = "".join(source.split("\n")[line - first_line : line - first_line + 1])
         if text and " #" in written:
-            notes.append(Note(line, "field", "` #` starts a comment and cuts the description"))
+            warnings.append(
+                LineWarning(line, "field", "` #` starts a comment and cuts the description")
+            )
     if not text:
-        notes.append(Note(line, "description", "no description, so a model cannot tell its use"))
+        warnings.append(
+            LineWarning(line, "description", "no description, so a model cannot tell its use")
+        )
     return text
 
 
-def _manual_only(fields: Pairs, notes: list[Note]) -> bool:
+def _manual_only(fields: Pairs, warnings: list[LineWarning]) -> bool:
     value = fields.get("disable-model-invocation") or fields.get("disable_model_invocation")
     if value is None:
         return False
     try:
         return values.flag(value)
     except ValueError as error:
-        notes.append(
-            Note(value.line, "field", f"disable-model-invocation: {error}; taken as false")
+        warnings.append(
+            LineWarning(value.line, "field", f"disable-model-invocation: {error}; taken as false")
         )
         return False
 

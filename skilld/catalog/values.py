@@ -5,8 +5,8 @@ import unicodedata
 from collections.abc import Callable
 from typing import Final
 
-from skilld.catalog.notes import quoted
-from skilld.catalog.tree import Items, Pairs, Text, Value
+from skilld.catalog.warnings import quoted
+from skilld.catalog.yaml_tree import Items, Pairs, Text, Value
 from skilld.model import TIERS, Tier
 
 MAX_ENTRIES: Final = 256

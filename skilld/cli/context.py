@@ -2,7 +2,7 @@
 
 import argparse
 
-from skilld.catalog import survey
+from skilld.catalog import for_commands
 from skilld.catalog.loading.jobs import read_jobs
 from skilld.catalog.loading.overhead import Overhead, measure
 from skilld.catalog.loading.render import render
@@ -32,13 +32,15 @@ def run(args: argparse.Namespace) -> int:
     config = load_config(args.config)
     homes = hermes_homes()
     overheads, faults = [], []
-    for (host, profile), catalog in survey.catalogs(config, args.folders, args.profile).items():
+    for (host, profile), catalog in for_commands.catalogs(
+        config, args.folders, args.profile
+    ).items():
         try:
             jobs = read_jobs(homes[profile]) if host == "hermes" else []
         except SkilldError as error:
             jobs = []
             faults.append(str(error))
-        if catalog.shelves or jobs:
+        if catalog.scans or jobs:
             needed = (tool for skill in catalog.skills for tool in catalog.required_tools(skill))
             tools = ["bash", *needed] if args.tools is None else args.tools.split(",")
             overheads.append(measure(profile, catalog, config, args.transport, tools, jobs))

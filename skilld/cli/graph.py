@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Iterable
 
-from skilld.catalog import survey
+from skilld.catalog import for_commands
 from skilld.catalog.drawing import FORMATS, Drawing
 from skilld.catalog.library import Catalog
 from skilld.cli.options import add_json, add_library, one_of
@@ -28,7 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if args.json and args.format != "text":
         raise UsageError("choose one of --json and --format")
-    catalogs = survey.catalogs(load_config(args.config), args.folders, args.profile)
+    catalogs = for_commands.catalogs(load_config(args.config), args.folders, args.profile)
     if args.json:
         print_json(_rows(catalogs.values()))
     elif args.format == "text" and not any(catalog.skills for catalog in catalogs.values()):

@@ -3,7 +3,7 @@
 import argparse
 from typing import Final
 
-from skilld.catalog.survey import checked_folders
+from skilld.catalog.for_commands import checked_folders
 from skilld.cli.options import add_json, add_skills, add_top
 from skilld.cli.shared.output import output_width, print_drawn, print_json
 from skilld.cli.shared.past_runs import NO_RUNS, read_past

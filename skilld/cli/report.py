@@ -83,7 +83,7 @@ def _check(args: argparse.Namespace) -> None:
     ):
         raise UsageError(f"--html {args.html}: the page's name must end in .html")
     if args.skills:
-        from skilld.catalog.survey import checked_folders
+        from skilld.catalog.for_commands import checked_folders
 
         checked_folders(args.skills)
 

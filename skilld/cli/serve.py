@@ -9,7 +9,7 @@ from typing import Final
 import trio
 
 from skilld import locations
-from skilld.catalog.survey import checked_folders
+from skilld.catalog.for_commands import checked_folders
 from skilld.config.file import load_config
 from skilld.daemon.logs import logging_to_stderr
 from skilld.daemon.server import Options, serve_with_signals

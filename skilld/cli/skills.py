@@ -2,7 +2,7 @@
 
 import argparse
 
-from skilld.catalog import overview, survey
+from skilld.catalog import for_commands, overview
 from skilld.cli.options import add_json, add_library
 from skilld.cli.shared.output import print_json, warn
 from skilld.config.file import load_config
@@ -16,10 +16,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     config = load_config(args.config)
-    catalogs = survey.catalogs(config, args.folders, args.profile)
+    catalogs = for_commands.catalogs(config, args.folders, args.profile)
     rows = overview.rows(catalogs)
     remarks = overview.left_out(catalogs)
-    remarks += survey.idle_overrides(config, catalogs.values())
+    remarks += for_commands.idle_overrides(config, catalogs.values())
     if args.json:
         print_json([row.as_json() for row in rows])
     elif rows:

@@ -136,7 +136,7 @@ def _announce(options: Options, service: Service) -> None:
     )
     if restored := len(service.driver.board.runs):
         log.info("Restored %d live runs.", restored)
-    if warned := sum(bool(skill.warnings) for skill in library.skills):
+    if warned := sum(bool(skill.warning_lines) for skill in library.skills):
         log.warning("%d skills have warnings; `skilld skills` shows them.", warned)
 
 

@@ -62,7 +62,7 @@ manifests = st.builds(
 def test_any_file_loads_with_a_policy_that_the_configuration_would_accept(data):
     skill = parse_skill(PATH, data)
     assert skill.name
-    assert all(note.line >= 1 for note in skill.notes)
+    assert all(warning.line >= 1 for warning in skill.warnings)
     msgspec.json.decode(msgspec.json.encode(skill.manifest), type=SkillSection)
     msgspec.json.encode(skill)
     for host, rules in RULES.items():

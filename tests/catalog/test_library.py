@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from skilld.catalog import shelf
+from skilld.catalog import scanner
 from skilld.catalog.library import MAX_PROJECTS, Library
 from skilld.config import Config
 from skilld.config.file import parse_config
@@ -29,7 +29,7 @@ def test_incident_an_unquoted_colon_does_not_make_a_skill_vanish(library):
     path = write_skill(library, "bills", "budget:\n  max_tokens: 3000", description="Bills: pay.")
     skill = catalog_of(library).find("bills")
     assert (skill.description, skill.manifest.budget) == ("Bills: pay.", Budget(3000))
-    assert [warning.split(": ")[0] for warning in skill.warnings] == [f"{path}:3"]
+    assert [warning.split(": ")[0] for warning in skill.warning_lines] == [f"{path}:3"]
 
 
 def test_incident_top_level_keys_metadata_strings_and_the_operators_file_give_one_policy(library):
@@ -44,7 +44,7 @@ def test_incident_top_level_keys_metadata_strings_and_the_operators_file_give_on
     override = '[skills.bare]\npriority = 80\nbudget.max_tokens = 8000\nwrites_to = ["a/", "b/"]'
     skills = Library(config(override), [library]).skills
     policy = Manifest(80, None, Budget(8000), ("a/", "b/"))
-    assert [(skill.manifest, skill.warnings) for skill in skills] == [(policy, ())] * 3
+    assert [(skill.manifest, skill.warning_lines) for skill in skills] == [(policy, ())] * 3
 
 
 def test_each_hermes_profile_has_its_own_catalog(home):
@@ -227,9 +227,9 @@ def test_a_library_without_chains_does_not_import_networkx(library):
     assert subprocess.check_output([sys.executable, "-c", program, library]) == b"2 False\n"
 
 
-@pytest.mark.parametrize("settle_ns", [0, shelf.SETTLE_NS])
+@pytest.mark.parametrize("settle_ns", [0, scanner.SETTLE_NS])
 def test_a_refresh_picks_up_edits_and_reuses_the_rest(library, monkeypatch, settle_ns):
-    monkeypatch.setattr(shelf, "SETTLE_NS", settle_ns)
+    monkeypatch.setattr(scanner, "SETTLE_NS", settle_ns)
     write_skill(library, "kept")
     write_skill(library, "edited", "priority: 20")
     removed = write_skill(library, "removed")

@@ -6,8 +6,8 @@ import os
 import pytest
 
 from skilld.catalog.frontmatter import MAX_FRONTMATTER_CHARS
-from skilld.catalog.notes import MAX_NOTES
 from skilld.catalog.skill import MAX_FILE_BYTES, StaleSkillError, parse_skill, read_bytes
+from skilld.catalog.warnings import MAX_WARNINGS
 from skilld.model import Budget, Manifest
 
 PATH = "/skills/folder/SKILL.md"
@@ -40,7 +40,7 @@ def with_fields(fields):
 
 
 def lines_warned_of(skill):
-    return {note.line for note in skill.notes}
+    return {warning.line for warning in skill.warnings}
 
 
 def tokens(limit):
@@ -82,20 +82,20 @@ def test_a_resaved_file_reads_like_the_clean_one(form):
     skill = read(data)
     assert (skill.name, skill.description) == ("rota", "Plans the café rota.")
     assert skill.manifest == POLICY
-    assert bool(skill.warnings) == warns
+    assert bool(skill.warning_lines) == warns
 
 
 @pytest.mark.parametrize("encoding", ["utf-16-be", "utf-16-le", "utf-32", "utf-32-be"])
 def test_a_wide_encoding_is_named_and_not_guessed(encoding):
     assert "UTF-32, UTF-16 with no byte order mark" in " ".join(
-        read(CLEAN.encode(encoding)).warnings
+        read(CLEAN.encode(encoding)).warning_lines
     )
 
 
 def test_a_byte_that_is_not_utf8_costs_only_itself():
     skill = read(CLEAN.encode("cp1252"))
     assert (skill.description, skill.manifest) == ("Plans the caf\ufffd rota.", POLICY)
-    assert ":3: it is not valid UTF-8, and was not read in full" in skill.warnings[0]
+    assert ":3: it is not valid UTF-8, and was not read in full" in skill.warning_lines[0]
 
 
 @pytest.mark.parametrize(
@@ -136,7 +136,7 @@ def test_a_byte_that_is_not_utf8_costs_only_itself():
 )
 def test_a_value_with_one_clear_reading_is_read_quietly(fields, manifest):
     skill = with_fields(fields)
-    assert (skill.manifest, skill.warnings) == (manifest, ())
+    assert (skill.manifest, skill.warning_lines) == (manifest, ())
 
 
 @pytest.mark.parametrize(
@@ -178,8 +178,8 @@ def test_a_value_with_one_clear_reading_is_read_quietly(fields, manifest):
 def test_anything_else_falls_back_with_a_warning_that_names_file_and_line(fields, line):
     skill = with_fields(fields)
     assert skill.manifest == Manifest()
-    assert skill.warnings
-    assert all(warning.startswith(f"{PATH}:{line}: ") for warning in skill.warnings)
+    assert skill.warning_lines
+    assert all(warning.startswith(f"{PATH}:{line}: ") for warning in skill.warning_lines)
 
 
 def test_a_priority_that_may_be_a_rank_is_read_with_a_warning():
@@ -224,7 +224,7 @@ def test_a_bad_line_under_metadata_spares_its_neighbours():
 )
 def test_name_and_description_are_the_authors(frontmatter, name, description, warns):
     skill = read(f"---\n{frontmatter}\n---\n")
-    assert (skill.name, skill.description, bool(skill.warnings)) == (name, description, warns)
+    assert (skill.name, skill.description, bool(skill.warning_lines)) == (name, description, warns)
 
 
 @pytest.mark.parametrize("text", ["", "# Title\n\n---\n\nNote: a rule.\n\n---\n"])
@@ -258,12 +258,12 @@ def laughs():
 def test_a_key_past_a_limit_is_dropped_and_the_skill_still_loads(junk, complaint):
     skill = with_fields(f"priority: 60\n{junk}")
     assert skill.manifest.priority == 60
-    assert complaint in skill.warnings[0]
+    assert complaint in skill.warning_lines[0]
 
 
 def test_warnings_are_bounded():
     skill = with_fields("\n".join(f"stray line {n}" for n in range(500)))
-    assert len(skill.warnings) == MAX_NOTES + 1
+    assert len(skill.warning_lines) == MAX_WARNINGS + 1
 
 
 def on_disk(tmp_path, text):
@@ -287,6 +287,6 @@ def test_the_body_of_a_changed_file_is_refused(tmp_path, change):
 def test_a_huge_file_keeps_its_policy_and_is_not_served(tmp_path):
     skill = on_disk(tmp_path, CLEAN + "é" * MAX_FILE_BYTES)
     assert skill.manifest == POLICY
-    assert len(skill.warnings) == 1
+    assert len(skill.warning_lines) == 1
     with pytest.raises(StaleSkillError, match="over the limit"):
         skill.read_body()

@@ -4,8 +4,8 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Final
 
+from skilld.catalog import for_commands
 from skilld.catalog import roots as host_roots
-from skilld.catalog import survey
 from skilld.catalog.audit import clashes, wording
 from skilld.catalog.audit.clashes import Audited
 from skilld.catalog.audit.findings import Code, Entry, Finding, Report, Status
@@ -14,17 +14,17 @@ from skilld.catalog.catalog import Catalog, with_overrides
 from skilld.catalog.discovery import SKILL_FILE, LeftOut
 from skilld.catalog.loading.lane import first_plan
 from skilld.catalog.loading.tiers import DEFAULT_BUDGETS
-from skilld.catalog.notes import Topic
 from skilld.catalog.roots import Host, Root
-from skilld.catalog.shelf import Scanner
+from skilld.catalog.scanner import Scanner
 from skilld.catalog.skill import Skill, read_bytes
+from skilld.catalog.warnings import Topic
 from skilld.config import Config
 from skilld.model import DEFAULT_TIER, UNLIMITED
 
 # Claude Code lists 30,000 characters on its default model, and its bundled skills take 6,500.
 CLAUDE_INDEX_CHARS: Final = 23_500
 
-_NOTE_CODES: dict[Topic, Code] = {
+_WARNING_CODES: dict[Topic, Code] = {
     "yaml": "unreadable-yaml",
     "field": "manifest",
     "file": "manifest",
@@ -33,8 +33,8 @@ _NOTE_CODES: dict[Topic, Code] = {
 
 def hosts_in_use(config: Config, profile: str | None) -> list[Host]:
     """The hosts that have skills, as seen from the current folder, Hermes first."""
-    catalogs = survey.catalogs(config, (), profile)
-    hosts = [owner.host for owner, catalog in catalogs.items() if catalog.shelves]
+    catalogs = for_commands.catalogs(config, (), profile)
+    hosts = [owner.host for owner, catalog in catalogs.items() if catalog.scans]
     # A profile that is named has a host, even with no skills.
     return list(dict.fromkeys(hosts or (owner.host for owner in catalogs if profile)))
 
@@ -48,7 +48,7 @@ def roots_to_audit(
         UsageError: there is no such folder or profile.
     """
     if paths:
-        folders = survey.checked_folders(paths)
+        folders = for_commands.checked_folders(paths)
         return {
             "": tuple(Root(f, host, single=os.path.isfile(f"{f}/{SKILL_FILE}")) for f in folders)
         }
@@ -56,7 +56,7 @@ def roots_to_audit(
     known = [owner for owner in at_home if owner.host == host]
     return {
         owner.profile: host_roots.with_project(owner, at_home[owner], os.getcwd())
-        for owner in survey.chosen_owners(known, profile)
+        for owner in for_commands.chosen_owners(known, profile)
     }
 
 
@@ -71,12 +71,12 @@ def audit(
     scanned: set[str] = set()
     entries: dict[object, Entry] = {}
     for profile, roots in profiles.items():
-        shelves = [scanner.scan(root, thorough=True) for root in roots]
-        catalog = Catalog(with_overrides(shelves, scanner, config))
+        scans = [scanner.scan(root, thorough=True) for root in roots]
+        catalog = Catalog(with_overrides(scans, scanner, config))
         audited = _audit_skills(host, catalog, config)
         _audit_together(host, audited, roots, index_chars)
         scanned.update(item.skill.real_path for item in audited)
-        read = {skill.path for shelf in catalog.shelves for skill in shelf.skills}
+        read = {skill.path for scan in catalog.scans for skill in scan.skills}
         unread = [_absent(entry) for entry in catalog.left_out if entry.path not in read]
         for entry in [*(item.entry for item in audited), *unread]:
             entry.findings.sort(key=lambda finding: finding.rank)
@@ -89,7 +89,7 @@ def audit(
 def _audit_skills(host: Host, catalog: Catalog, config: Config) -> list[Audited]:
     left_out = {entry.path: entry for entry in catalog.left_out}
     audited: dict[str, Audited] = {}
-    for root, skill in ((shelf.root, skill) for shelf in catalog.shelves for skill in shelf.skills):
+    for root, skill in ((scan.root, skill) for scan in catalog.scans for skill in scan.skills):
         if skill.real_path in audited:
             continue
         try:
@@ -186,13 +186,13 @@ def _description_findings(host: Host, skill: Skill, listing: Listing) -> Iterato
 
 def _policy_findings(catalog: Catalog, skill: Skill, config: Config) -> Iterator[Finding]:
     manifest = skill.manifest
-    for note in skill.notes:
-        if code := _NOTE_CODES.get(note.topic):
-            yield Finding(code, note.message, note.message, note.line)
+    for warning in skill.warnings:
+        if code := _WARNING_CODES.get(warning.topic):
+            yield Finding(code, warning.message, warning.message, warning.line)
     for name in catalog.unknown_dependencies(skill):
-        yield Finding("unknown-dependency", survey.unknown_dependency(name), name)
+        yield Finding("unknown-dependency", for_commands.unknown_dependency(name), name)
     if cycle := catalog.cycle_from(skill):
-        message = f"its runs are refused: {survey.chain(cycle)}"
+        message = f"its runs are refused: {for_commands.chain(cycle)}"
         yield Finding("dependency-cycle", message, message)
     tier = manifest.tier or DEFAULT_TIER
     tier_budgets = DEFAULT_BUDGETS | config.max_loaded_tokens_per_tier

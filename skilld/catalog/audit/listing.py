@@ -10,7 +10,7 @@ import yaml
 from msgspec import Struct
 
 from skilld import decoding
-from skilld.catalog import frontmatter, tree
+from skilld.catalog import frontmatter, yaml_tree
 from skilld.catalog.audit.findings import Finding
 from skilld.catalog.catalog import HARNEZ_DESCRIPTION_CHARS, listed_name
 from skilld.catalog.roots import Host, Root
@@ -88,8 +88,8 @@ def _hermes_fields(text: str) -> dict[Any, Any]:
     source = text[3 : closing.start()]
     try:
         # Our own parser goes first, for its limits on nesting and aliases.
-        tree.parse(source)
-        fields = yaml.load(source, tree.LOADER)
+        yaml_tree.parse(source)
+        fields = yaml.load(source, yaml_tree.LOADER)
         str(fields)
     except Exception:
         # PyYAML's constructors raise whatever a date, a number or a tag happens to provoke.
@@ -125,16 +125,16 @@ def _claude_code(root: Root, skill: Skill, data: bytes) -> Listing:
     return Listing(name, description, shown, condition, hidden, _misread(skill, own))
 
 
-def _claude_fields_and_body(data: bytes) -> tuple[tree.Pairs, str]:
+def _claude_fields_and_body(data: bytes) -> tuple[yaml_tree.Pairs, str]:
     """On invalid YAML, Claude Code tries once more with the awkward top-level values quoted."""
     text = data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
     source, _, body = frontmatter.split(text, []) if text.startswith("---") else ("", 1, text)
     requoted = _AWKWARD_LINE.sub(lambda line: f"{line[1]}: {json.dumps(line[2])}", source or "")
     for attempt in (source or "", requoted):
-        with suppress(tree.YamlError):
-            if isinstance(fields := tree.parse(attempt), tree.Pairs):
+        with suppress(yaml_tree.YamlError):
+            if isinstance(fields := yaml_tree.parse(attempt), yaml_tree.Pairs):
                 return fields, body
-    return tree.Pairs(1, []), body
+    return yaml_tree.Pairs(1, []), body
 
 
 def _opening_line(body: str) -> str:
@@ -158,7 +158,7 @@ def _spec(_root: Root, skill: Skill, data: bytes) -> Listing:
     return Listing(skill.name, skill.description, skill.description[:SPEC_CHARS], findings=findings)
 
 
-def _spec_faults(skill: Skill, fields: tree.Pairs) -> Iterator[str]:
+def _spec_faults(skill: Skill, fields: yaml_tree.Pairs) -> Iterator[str]:
     name = _text(fields, "name")
     if not (_SPEC_NAME.fullmatch(name) and name == name.lower() and len(name) <= SPEC_NAME_CHARS):
         yield f"name must be 1 to {SPEC_NAME_CHARS} lower-case letters, digits and single hyphens"
@@ -168,9 +168,9 @@ def _spec_faults(skill: Skill, fields: tree.Pairs) -> Iterator[str]:
         yield f"compatibility may have {SPEC_COMPATIBILITY_CHARS} characters"
     if extra := sorted({key.text for key, _ in fields.pairs}.difference(_SPEC_KEYS)):
         yield f"these keys belong under metadata: {', '.join(extra)}"
-    metadata = fields.get("metadata") or tree.Pairs(1, [])
-    if not isinstance(metadata, tree.Pairs) or not all(
-        isinstance(value, tree.Text) for _, value in metadata.pairs
+    metadata = fields.get("metadata") or yaml_tree.Pairs(1, [])
+    if not isinstance(metadata, yaml_tree.Pairs) or not all(
+        isinstance(value, yaml_tree.Text) for _, value in metadata.pairs
     ):
         yield 'metadata must map text to text, as in skilld.budget.max_tokens: "8000"'
 
@@ -179,14 +179,14 @@ def _manual(skill: Skill) -> str | None:
     return "disable-model-invocation is set" if skill.manual_only else None
 
 
-def _fields_and_body(data: bytes) -> tuple[tree.Pairs, str]:
+def _fields_and_body(data: bytes) -> tuple[yaml_tree.Pairs, str]:
     source, first_line, body = frontmatter.split(decoding.decode(data).text, [])
     return frontmatter.read_fields(source or "", first_line, []), body
 
 
-def _text(fields: tree.Pairs, key: str) -> str:
+def _text(fields: yaml_tree.Pairs, key: str) -> str:
     value = fields.get(key)
-    return value.text.strip() if isinstance(value, tree.Text) else ""
+    return value.text.strip() if isinstance(value, yaml_tree.Text) else ""
 
 
 RULES: Final[dict[Host, Rules]] = {

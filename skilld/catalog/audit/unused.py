@@ -3,9 +3,9 @@
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from skilld.catalog.audit.listing import RULES
+from skilld.catalog.for_commands import checked_folders
 from skilld.catalog.library import Catalog, Library, Skill
 from skilld.catalog.skill import read_bytes
-from skilld.catalog.survey import checked_folders
 from skilld.config import Config
 from skilld.model import DEFAULT_TIER
 from skilld.tokens import estimate_tokens
@@ -33,14 +33,14 @@ def unused_skills(
 def _index_lines(catalog: Catalog) -> Iterator[tuple[Skill, str, str]]:
     """Other tiers than the default are in the prompt as bodies or not at all."""
     offered = {skill.path for skill in catalog.skills if not skill.manual_only}
-    for shelf in catalog.shelves:
-        for skill in shelf.skills:
+    for scan in catalog.scans:
+        for skill in scan.skills:
             if skill.path not in offered or skill.manifest.tier not in (None, DEFAULT_TIER):
                 continue
             try:
                 data = read_bytes(skill.path)
             except OSError:
                 continue
-            listing = RULES[shelf.root.host or "spec"].read(shelf.root, skill, data)
+            listing = RULES[scan.root.host or "spec"].read(scan.root, skill, data)
             if not listing.hidden:
                 yield skill, listing.name, f"- {listing.name}: {listing.shown}\n"

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Final
 
 from skilld.catalog.audit.findings import Finding
-from skilld.catalog.notes import quoted
+from skilld.catalog.warnings import quoted
 
 # A trigger phrase says nothing until about two more words have followed it.
 MIN_CONDITION_CHARS: Final = 10

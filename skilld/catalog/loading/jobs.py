@@ -7,7 +7,7 @@ from typing import Any, Final
 
 from msgspec import Struct
 
-from skilld.catalog import tree
+from skilld.catalog import yaml_tree
 from skilld.catalog.skill import read_bytes
 from skilld.decoding import decode
 from skilld.errors import SkilldError
@@ -64,15 +64,17 @@ def _bundles(folder: Path) -> dict[str, list[str]]:
     bundles: dict[str, list[str]] = {}
     for path in (*sorted(folder.glob("*.yaml")), *sorted(folder.glob("*.yml"))):
         try:
-            fields = tree.parse(decode(read_bytes(str(path))).text)
-        except (OSError, tree.YamlError):
+            fields = yaml_tree.parse(decode(read_bytes(str(path))).text)
+        except (OSError, yaml_tree.YamlError):
             continue
-        if isinstance(fields, tree.Pairs) and isinstance(
-            skills := fields.get("skills"), tree.Items
+        if isinstance(fields, yaml_tree.Pairs) and isinstance(
+            skills := fields.get("skills"), yaml_tree.Items
         ):
             name = fields.get("name")
-            title = (name.text if isinstance(name, tree.Text) else "") or path.stem
-            members = [item.text.strip() for item in skills.items if isinstance(item, tree.Text)]
+            title = (name.text if isinstance(name, yaml_tree.Text) else "") or path.stem
+            members = [
+                item.text.strip() for item in skills.items if isinstance(item, yaml_tree.Text)
+            ]
             bundles.setdefault(_command(title), members)
     return bundles
 

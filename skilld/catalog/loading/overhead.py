@@ -110,7 +110,7 @@ def _without_plan(snapshot: Snapshot) -> dict[str, int]:
 
 
 def _body_tokens(catalog: Catalog) -> dict[str, int]:
-    return {as_text(s.path): s.body_tokens for shelf in catalog.shelves for s in shelf.skills}
+    return {as_text(s.path): s.body_tokens for scan in catalog.scans for s in scan.skills}
 
 
 def _sums(rows: Sequence[SkillRow]) -> tuple[Tokens, Tokens]:

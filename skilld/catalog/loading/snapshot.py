@@ -33,8 +33,8 @@ class Snapshot:
 
     @cached_property
     def lines(self) -> dict[str, Line]:
-        shelves = reversed(self.catalog.shelves)
-        return {s.path: line_of(shelf.root, s) for shelf in shelves for s in shelf.skills}
+        scans = reversed(self.catalog.scans)
+        return {s.path: line_of(scan.root, s) for scan in scans for s in scan.skills}
 
     @cached_property
     def left_out(self) -> list[Absent]:

@@ -9,9 +9,9 @@ from typing import Final
 from skilld.catalog.catalog import Catalog
 from skilld.catalog.discovery import SKILL_FILE
 from skilld.catalog.library import Library
-from skilld.catalog.notes import quoted
 from skilld.catalog.roots import HARNEZ, SHARED, SHARED_FOLDER, Owner
 from skilld.catalog.skill import Skill
+from skilld.catalog.warnings import quoted
 from skilld.config import Config
 from skilld.errors import UsageError
 
@@ -58,7 +58,7 @@ def catalogs(config: Config, paths: Sequence[str], profile: str | None) -> dict[
     found = {owner: library.catalog_of(owner, os.getcwd()) for owner in owners}
     if profile is None:
         # Harnez reads the shared folders too, but those alone are no sign that it is in use.
-        roots = (shelf.root.path for shelf in found[HARNEZ].shelves)
+        roots = (scan.root.path for scan in found[HARNEZ].scans)
         if all(root.endswith(SHARED_FOLDER) for root in roots):
             del found[HARNEZ]
     return found
@@ -86,7 +86,7 @@ def warnings(catalog: Catalog, skill: Skill) -> list[str]:
     first = catalog.find(skill.name)
     if first is not None and first.real_path != skill.real_path:
         found.append(f"the name {quoted(skill.name)} leads to {first.path}")
-    return [*skill.warnings, *(f"{skill.path}: {warning}" for warning in found)]
+    return [*skill.warning_lines, *(f"{skill.path}: {warning}" for warning in found)]
 
 
 def idle_overrides(config: Config, among: Collection[Catalog]) -> list[str]:

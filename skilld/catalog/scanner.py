@@ -16,7 +16,7 @@ from skilld.config import Config
 SETTLE_NS: Final = 2_000_000_000
 
 
-class Shelf(Struct, frozen=True):
+class RootScan(Struct, frozen=True):
     """What one root holds."""
 
     root: Root
@@ -38,7 +38,7 @@ class Scanner:
         self._readings: dict[str, _Reading] = dict(earlier._readings) if earlier else {}
         self._stale_policy = set(self._readings) if earlier and earlier._config != config else set()
 
-    def scan(self, root: Root, thorough: bool = False) -> Shelf:
+    def scan(self, root: Root, thorough: bool = False) -> RootScan:
         paths, left_out = discover(root, thorough)
         skills = []
         for path in paths:
@@ -46,19 +46,19 @@ class Scanner:
                 skills.append(self._as_named_by(root, self._read(path)))
             except OSError as error:
                 left_out.append(LeftOut(path, f"cannot be read: {error.strerror}"))
-        return Shelf(root, tuple(skills), tuple(left_out))
+        return RootScan(root, tuple(skills), tuple(left_out))
 
-    def with_aliases(self, shelf: Shelf, aliases: dict[str, list[str]]) -> Shelf:
-        """The shelf with the `[skills]` tables applied that `aliases` gives for each path."""
-        skills = list(shelf.skills)
+    def with_aliases(self, scan: RootScan, aliases: dict[str, list[str]]) -> RootScan:
+        """The scan with the `[skills]` tables applied that `aliases` gives for each path."""
+        skills = list(scan.skills)
         for index, skill in enumerate(skills):
             if skill.path in aliases:
                 written = structs.replace(self._readings[skill.path].written, name=skill.name)
                 skills[index] = self._govern(written, aliases[skill.path])
-        return structs.replace(shelf, skills=tuple(skills))
+        return structs.replace(scan, skills=tuple(skills))
 
-    def keep_only(self, shelves: list[Shelf]) -> None:
-        paths = {skill.path for shelf in shelves for skill in shelf.skills}
+    def keep_only(self, scans: list[RootScan]) -> None:
+        paths = {skill.path for scan in scans for skill in scan.skills}
         self._readings = {path: self._readings[path] for path in paths & self._readings.keys()}
         self._stale_policy = set()
 

@@ -1,16 +1,16 @@
-"""What the reader has to say about a file, each remark tied to a line."""
+"""Warnings about a SKILL.md, each tied to a line."""
 
 from typing import Final, Literal
 
 from msgspec import Struct
 
-MAX_NOTES: Final = 20
+MAX_WARNINGS: Final = 20
 MAX_QUOTED_CHARS: Final = 40
 
 Topic = Literal["file", "yaml", "description", "field"]
 
 
-class Note(Struct, frozen=True, order=True, gc=False):
+class LineWarning(Struct, frozen=True, order=True, gc=False):
     line: int
     topic: Topic
     message: str
@@ -22,10 +22,10 @@ def quoted(text: str) -> str:
     return f"`{text}`" if len(text) <= MAX_QUOTED_CHARS else f"`{text[:MAX_QUOTED_CHARS]}...`"
 
 
-def first_notes(notes: list[Note]) -> tuple[Note, ...]:
+def first_warnings(warnings: list[LineWarning]) -> tuple[LineWarning, ...]:
     """In the file's order, and only as many as a person would read."""
-    ordered = sorted(set(notes))
-    if rest := ordered[MAX_NOTES:]:
-        more = Note(rest[0].line, rest[0].topic, f"{len(rest)} more warnings from here on")
-        return (*ordered[:MAX_NOTES], more)
+    ordered = sorted(set(warnings))
+    if rest := ordered[MAX_WARNINGS:]:
+        more = LineWarning(rest[0].line, rest[0].topic, f"{len(rest)} more warnings from here on")
+        return (*ordered[:MAX_WARNINGS], more)
     return tuple(ordered)
