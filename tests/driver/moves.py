@@ -62,7 +62,8 @@ def _wait(dice):
 
 
 def _place(machine, dice):
-    return some(dice, 0.2, profile=PROFILES, workdir=(str(machine.sandbox.home), "/absent"))
+    workdirs = (str(machine.sandbox.home), "/absent")
+    return some(dice, 0.2, host=("hermes", "claude-code"), profile=PROFILES, workdir=workdirs)
 
 
 def _spend(dice):
@@ -97,6 +98,12 @@ def admit(machine, dice):
             _grant(machine, era, run, WRITES_TO.get(params["skill"], ()), answer)
 
     return Request(params, then)
+
+
+@move(1)
+def resolve(machine, dice):
+    params = some(dice, lane=LANES, parent=(_run(machine, dice).id,)) | _place(machine, dice)
+    return Request({"skill": dice.choice(NAMES) or "plain", **params})
 
 
 @move(22)
@@ -165,7 +172,7 @@ def record(machine, dice):
     return Request(params | some(dice, profile=PROFILES, origin=ORIGINS, tool_calls=(2,)))
 
 
-@move(0.3)
+@move(0.5)
 def import_(machine, dice):
     key = _key(machine)
     line = dict.fromkeys(("skill", "tier", "budget_field", "parent", "cost_usd"))
@@ -178,13 +185,13 @@ def import_(machine, dice):
     )
 
 
-@move(0.3)
+@move(0.5)
 def plan(machine, dice):
     params = some(dice, transport=("cli",), tools=(["shell"],), prompt=("/plain go", "do work"))
     return Request({"lane": dice.choice(LANES), **params, **_place(machine, dice)})
 
 
-@move(0.3)
+@move(0.5)
 def activate(machine, dice):
     params = some(dice, explicit=(True,), loaded=([], ["plain"])) | _place(machine, dice)
     return Request({"lane": dice.choice(LANES), "skill": dice.choice(NAMES) or "plain", **params})
@@ -217,22 +224,22 @@ def extend(machine, dice):
     return Request({"run": _run(machine, dice).id, **more})
 
 
-@move(0.3)
+@move(0.5)
 def caps(machine, dice):
     return Request({})
 
 
-@move(0.6)
+@move(2)
 def adjust_cap(machine, dice):
     params = some(dice, 0.4, each=PROFILES, reset=(True,), tokens=(50_000,))
     return Request({"name": dice.choice(CAPS), **params}, errors=(INVALID_PARAMS,))
 
 
-@move(0.3)
+@move(0.5)
 def hello(machine, dice):
     return Request({})
 
 
-@move(0.2)
+@move(0.5)
 def subscribe(machine, dice):
     return Request({"interval_ms": dice.choice((200, 60_000))})

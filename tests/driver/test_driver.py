@@ -68,7 +68,7 @@ def test_each_check_finds_a_fault_that_is_planted_for_it(finding):
         inject(sandbox, PLANTED[finding] + NO_LIST_PRICES)
 
     with pytest.raises(FindingError, match=finding):
-        drive(400, 0, seed=0, fleet=False, prepare=plant, patience_seconds=5)
+        drive(4000, 0, seed=0, fleet=False, prepare=plant, patience_seconds=5)
 
 
 async def test_the_driver_has_a_move_for_every_method_of_the_daemon(sandbox):
