@@ -67,8 +67,10 @@ def test_each_check_finds_a_fault_that_is_planted_for_it(finding):
     def plant(sandbox):
         inject(sandbox, PLANTED[finding] + NO_LIST_PRICES)
 
+    # An overlap takes luck to see, and ends the drive as soon as it is seen.
+    requests = 20_000 if finding.startswith("Locks") else 400
     with pytest.raises(FindingError, match=finding):
-        drive(4000, 0, seed=0, fleet=False, prepare=plant, patience_seconds=5)
+        drive(requests, 0, seed=0, fleet=False, prepare=plant, patience_seconds=5)
 
 
 async def test_the_driver_has_a_move_for_every_method_of_the_daemon(sandbox):
