@@ -1,6 +1,8 @@
 """Words for people, safe for a terminal."""
 
 NO_SKILL = "(no skill)"
+# The width of output that is not going to a terminal.
+UNBOUNDED = 1_000_000
 
 
 def plain(text: str) -> str:

@@ -5,11 +5,11 @@ from typing import Final
 
 from msgspec import Struct
 
+from skilld import tables
 from skilld.cli.live import columns, meters
 from skilld.cli.live.remote import Remote
 from skilld.cli.options import add_json
-from skilld.cli.shared import grid
-from skilld.cli.shared.output import print_json
+from skilld.cli.shared.output import output_width, print_json
 from skilld.errors import UsageError
 from skilld.model import BudgetField
 from skilld.status import CapStatus
@@ -80,4 +80,4 @@ def _print(action: str, caps: list[CapStatus]) -> None:
             plain(f"{done} {caps[0].name} for the rest of {meters.window(caps[0].per)}."),
             end="\n\n",
         )
-    print(*grid.table(columns.CAPS, columns.cap_limits(caps)), sep="\n")
+    print(*tables.fitted(columns.CAPS, columns.cap_limits(caps), output_width()), sep="\n")

@@ -2,12 +2,12 @@
 
 import argparse
 
+from skilld import tables
 from skilld.cli.live import columns
 from skilld.cli.live.remote import Remote
 from skilld.cli.live.scene import Scene, matcher, words_of
 from skilld.cli.options import add_json
-from skilld.cli.shared import grid
-from skilld.cli.shared.output import print_json
+from skilld.cli.shared.output import output_width, print_json
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -31,7 +31,7 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         print_json([entry.status for entry in entries])
     elif entries:
-        print(*grid.table(columns.PS, entries), sep="\n")
+        print(*tables.fitted(columns.PS, entries, output_width()), sep="\n")
     else:
         print("No live run matches." if runs else "No runs are live.")
     return 0

@@ -7,7 +7,6 @@ from msgspec import structs
 
 from skilld import protocol
 from skilld.daemon import lock_paths
-from skilld.daemon.clock import timestamp
 from skilld.daemon.driver import Driver
 from skilld.daemon.holds import Holds
 from skilld.daemon.pricing import Pricing
@@ -18,6 +17,7 @@ from skilld.kernel import events
 from skilld.kernel.run import Ending
 from skilld.model import Answer, Manifest, Record, host_of_lane
 from skilld.protocol import ProtocolError
+from skilld.timestamps import timestamp
 
 MAX_HEARD_PROFILES: Final = 1000
 

@@ -12,7 +12,7 @@ import msgspec
 import trio
 
 from skilld import protocol
-from skilld.daemon.clock import PERIODS, timestamp, windows_at
+from skilld.daemon.clock import PERIODS, windows_at
 from skilld.daemon.driver import Driver
 from skilld.daemon.pricing import Pricing
 from skilld.daemon.problems import Problems, cause_of
@@ -25,6 +25,7 @@ from skilld.locations import SPOOL_NAME
 from skilld.model import host_of_lane
 from skilld.protocol import ProtocolError
 from skilld.text import counted
+from skilld.timestamps import timestamp
 
 log = logging.getLogger("skilld")
 

@@ -1,8 +1,6 @@
-"""UTC, as the labels of records and of cap windows."""
+"""The windows of caps, by the calendar."""
 
-import time
 from datetime import UTC, datetime, timedelta
-from functools import lru_cache
 from typing import Final, NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -16,16 +14,6 @@ class Windows(NamedTuple):
     # They hold from the first of these Unix times until the second.
     start_seconds: float
     end_seconds: float
-
-
-def timestamp(unix_seconds: float) -> str:
-    seconds, ms = divmod(int(unix_seconds * 1000), 1000)
-    return f"{_second(seconds)}.{ms:03d}Z"
-
-
-@lru_cache(1)
-def _second(seconds: int) -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds))
 
 
 def windows_at(unix_seconds: float, timezone: str | None) -> Windows:

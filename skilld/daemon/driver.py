@@ -10,7 +10,7 @@ from typing import Final
 import trio
 
 from skilld.config import Config
-from skilld.daemon.clock import Windows, timestamp, windows_at
+from skilld.daemon.clock import Windows, windows_at
 from skilld.daemon.store import Store
 from skilld.kernel import stored
 from skilld.kernel.core import Kernel
@@ -26,6 +26,7 @@ from skilld.kernel.events import (
     Woken,
 )
 from skilld.model import Answer, Record
+from skilld.timestamps import timestamp
 
 NO_WINDOWS: Final = Windows({}, 0, 0)
 # No timer counts the machine's sleep, so the real time is read this often while a call waits on it.

@@ -11,10 +11,10 @@ from typing import Final
 import msgspec
 import trio
 
-from skilld.daemon.clock import timestamp
 from skilld.daemon.driver import Driver
 from skilld.kernel.events import Alert, Effect
 from skilld.text import plain
+from skilld.timestamps import timestamp
 
 EVENT_VERSION: Final = 1
 MAX_WAITING_ALERTS: Final = 100

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from skilld.daemon.clock import timestamp
 from skilld.history.books import Books
 from skilld.history.policies import Policies
 from skilld.history.spends import beyond, part_of, total_of, weight_of
 from skilld.history.turns import Call, Passed, Stretch, Turn
 from skilld.model import DEFAULT_TIER, LEDGER_VERSION, ORIGIN_PRIORITY, Manifest, Record, Spend
 from skilld.pricing.prices import Prices
+from skilld.timestamps import timestamp
 
 
 class _Caller(NamedTuple):
@@ -143,7 +143,7 @@ class Recorder:
         carried = None if run.skill else turn.carried_skill
         return Record(
             # Half a millisecond more, so that the last one survives being a float.
-            t=timestamp((turn.end_ms + 0.5) / 1000),
+            t=timestamp(turn.end_ms / 1000),
             skill=run.skill,
             priority=run.priority,
             tier=None if run.skill is None else run.manifest.tier or DEFAULT_TIER,

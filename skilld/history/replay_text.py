@@ -7,7 +7,6 @@ from typing import Final
 
 from skilld import figures
 from skilld.config import Config
-from skilld.daemon.clock import timestamp
 from skilld.history.replay import Replay, Stopped
 from skilld.history.spends import price, total_of
 from skilld.history.turns import plausible
@@ -15,6 +14,7 @@ from skilld.model import Spend
 from skilld.report import layout
 from skilld.tables import more, table
 from skilld.text import counted, plain
+from skilld.timestamps import timestamp
 
 _PROSE_WIDTH: Final = 100
 _ADVICE: Final = " Stop and hand in what you have."
@@ -134,7 +134,7 @@ def _why(stopped: Stopped) -> str:
 
 
 def _ended(stopped: Stopped) -> str:
-    return timestamp((plausible(stopped.run.end_ms) + 0.5) / 1000)
+    return timestamp(plausible(stopped.run.end_ms) / 1000)
 
 
 def _amounts(spend: Spend, whole: Spend | None = None) -> str:

@@ -4,8 +4,8 @@ from msgspec import structs
 
 from skilld.ledger.reader import Line
 from skilld.model import Record
+from skilld.timestamps import timestamp
 
 
 def as_record(line: Line) -> Record:
-    t = line.t.isoformat(timespec="milliseconds").replace("+00:00", "Z")
-    return Record(**{**structs.asdict(line), "t": t})
+    return Record(**{**structs.asdict(line), "t": timestamp(line.t.timestamp())})

@@ -2,33 +2,21 @@
 
 import textwrap
 from collections.abc import Sequence
-from typing import Final, NamedTuple
-
-from rich.cells import cell_len, set_cell_size
+from dataclasses import replace
+from typing import Final
 
 from skilld.report import layout
 from skilld.report.summary import Report, Row
+from skilld.tables import Column, fitted, listed, more
 
 BAR_CELLS: Final = 10
 TREND_CELLS: Final = 8
 MAX_NAME_CELLS: Final = 64
 # A name is cut to this before the details move to a table of their own.
 ENOUGH_NAME_CELLS: Final = 24
-_GAP: Final = "  "
+MIN_NAME_CELLS: Final = 10
 _EIGHTHS: Final = " ▏▎▍▌▋▊▉"
 _LEVELS: Final = "▁▂▃▄▅▆▇█"
-
-
-class _Strip(NamedTuple):
-    """One column from its head down."""
-
-    cells: list[str]
-    left: bool = False
-    detail: bool = False
-
-    @property
-    def width(self) -> int:
-        return min(max(map(cell_len, self.cells)), MAX_NAME_CELLS)
 
 
 def render(report: Report, width: int, top: int) -> str:
@@ -37,57 +25,51 @@ def render(report: Report, width: int, top: int) -> str:
     for note in layout.footnotes(report):
         lines += textwrap.wrap(note, width)
     for section in layout.sections(report, top):
-        strips = [
-            _Strip(list(cells), left=number < section.text_columns)
-            for number, cells in enumerate(zip(section.heads, *section.rows, strict=True))
+        columns = [
+            _column(head, texts, is_number=number >= section.text_columns)
+            for number, (head, *texts) in enumerate(zip(section.heads, *section.rows, strict=True))
         ]
         lines += ["", section.title, *textwrap.wrap(section.explanation, width), ""]
-        lines += [*_lines(strips, width), *_more(section.left_out)]
+        lines += [*_lines(columns, len(section.rows), width), *more(section.left_out)]
     return "\n".join(lines)
 
 
 def _main(report: Report, width: int, top: int) -> list[str]:
     shown = layout.shown_rows(report, top)
     rows = [*shown, report.total]
-    names = [layout.name(row.key, report.by) for row in shown]
-    strips = [_Strip([report.by, *names, "total"], left=True)]
-    for column in layout.columns(report):
-        strips.append(_Strip([column.title, *map(column.text, rows)], detail=column.detail))
-    strips.append(_Strip(["", *_bars(shown), ""], left=True))
-    if report.by != "day" and len(report.total.trend) > 1:
-        sparks = [_spark(row.trend) for row in rows]
-        strips.append(_Strip(["trend", *sparks], left=True, detail=True))
-
-    details = []
-    if _room_for_names(strips, width) < min(strips[0].width, ENOUGH_NAME_CELLS):
-        details = ["", *_lines([strips[0], *(strip for strip in strips if strip.detail)], width)]
-        strips = [strip for strip in strips if not strip.detail]
-    *body, total = _lines(strips, width)
-    return [*body, *_more(len(report.rows) - len(shown)), total, *details]
-
-
-def _room_for_names(strips: list[_Strip], width: int) -> int:
-    return width - sum(strip.width + len(_GAP) for strip in strips[1:])
-
-
-def _lines(strips: list[_Strip], width: int) -> list[str]:
-    name_cells = min(strips[0].width, max(_room_for_names(strips, width), 10))
-    sizes = [name_cells, *(strip.width for strip in strips[1:])]
-    padded = [
-        [_fit(cell, size) if strip.left else cell.rjust(size) for cell in strip.cells]
-        for strip, size in zip(strips, sizes, strict=True)
+    names = _column(report.by, [*(layout.name(row.key, report.by) for row in shown), "total"])
+    # Each column, and whether it is a detail.
+    parts = [
+        (_column(column.title, [*map(column.text, rows)], is_number=True), column.detail)
+        for column in layout.columns(report)
     ]
-    return [_GAP.join(cells).rstrip() for cells in zip(*padded, strict=True)]
+    parts.append((_column("", [*_bars(shown), ""]), False))
+    if report.by != "day" and len(report.total.trend) > 1:
+        parts.append((_column("trend", [_spark(row.trend) for row in rows]), True))
+
+    columns, details = [column for column, _ in parts], []
+    if _room_beside(columns, width) < min(names.width, ENOUGH_NAME_CELLS):
+        columns = [column for column, is_detail in parts if not is_detail]
+        moved = [column for column, is_detail in parts if is_detail]
+        details = ["", *_lines([names, *moved], len(rows), width)]
+    *body, total = _lines([names, *columns], len(rows), width)
+    return [*body, *more(len(report.rows) - len(shown)), total, *details]
 
 
-def _fit(text: str, cells: int) -> str:
-    if cell_len(text) > cells:
-        return set_cell_size(text, cells - 1) + "…"
-    return set_cell_size(text, cells)
+def _column(title: str, texts: Sequence[str], is_number: bool = False) -> Column[int]:
+    return listed(title, texts, is_number=is_number, widest=MAX_NAME_CELLS)
 
 
-def _more(left_out: int) -> list[str]:
-    return [f"… {left_out:,} more; --top 0 shows all"] if left_out else []
+def _room_beside(columns: list[Column[int]], width: int) -> int:
+    return width - sum(column.width + 2 for column in columns)
+
+
+def _lines(columns: list[Column[int]], row_count: int, width: int) -> list[str]:
+    """Only the first column gives way."""
+    names, *others = columns
+    name_cells = min(names.width, max(_room_beside(others, width), MIN_NAME_CELLS))
+    names = replace(names, width=name_cells, widest=name_cells)
+    return fitted([names, *others], range(row_count), width)
 
 
 def _bars(rows: list[Row]) -> list[str]:

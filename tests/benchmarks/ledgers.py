@@ -5,8 +5,8 @@ import random
 
 import msgspec
 
-from skilld.daemon.clock import timestamp
 from skilld.model import LEDGER_VERSION, Record
+from skilld.timestamps import timestamp
 
 SKILLS = [f"skill-{number}" for number in range(200)]
 # A few skills do most of the work.

@@ -6,7 +6,7 @@ from typing import Final
 
 from skilld.catalog.loading.overhead import Overhead
 from skilld.catalog.loading.results import Reason
-from skilld.tables import Cell, more, table
+from skilld.tables import more, table
 from skilld.text import plain
 
 _WHY: Final[dict[Reason, str]] = {
@@ -74,7 +74,7 @@ def _skills(overhead: Overhead, top: int) -> list[str]:
 
 
 def _jobs(overhead: Overhead) -> list[str]:
-    rows: list[Sequence[Cell]] = []
+    rows: list[Sequence[str | int]] = []
     for job in overhead.jobs:
         pasted = [f"{name} ({tokens:,})" for name, tokens in job.skills.items()]
         skills = ", ".join([*pasted, *(f"{name} (MISSING)" for name in job.missing)]) or "-"

@@ -10,10 +10,10 @@ from skilld.cli.live import meters
 from skilld.cli.live.remote import Named, short_id
 from skilld.cli.live.scene import Entry, Lock
 from skilld.cli.live.story import cost_of, local_time
-from skilld.cli.shared.grid import Cell, Column, Span, Tone, bar
 from skilld.model import BudgetField, Record, State
 from skilld.status import CapStatus, RunStatus
 from skilld.subscription import CostCentre, Today
+from skilld.tables import Cell, Column, Span, Tone, bar
 from skilld.text import NO_SKILL
 
 NOTHING: Final = Span(figures.UNKNOWN, "faint")

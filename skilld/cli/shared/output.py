@@ -5,11 +5,8 @@ import json
 import shutil
 import sys
 from collections.abc import Iterable
-from typing import Final
 
-from skilld.text import plain
-
-UNBOUNDED: Final = 1_000_000
+from skilld.text import UNBOUNDED, plain
 
 
 def print_lines(lines: Iterable[str]) -> None:

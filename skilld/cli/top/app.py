@@ -15,7 +15,6 @@ from textual.screen import Screen
 from textual.widgets import Input, Static
 
 from skilld.cli.live.remote import Remote, check_extendable
-from skilld.cli.shared.grid import Span
 from skilld.cli.top import dialogs
 from skilld.cli.top.detail import Detail
 from skilld.cli.top.feed import Feed
@@ -37,6 +36,7 @@ from skilld.cli.top.table import Table
 from skilld.cli.top.tones import styled
 from skilld.errors import SkilldError
 from skilld.status import RunStatus
+from skilld.tables import Span
 from skilld.text import plain
 
 Choice = TypeVar("Choice")

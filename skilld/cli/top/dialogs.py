@@ -14,9 +14,9 @@ from textual.widgets import Input, Static
 from skilld.cli.live import meters
 from skilld.cli.live.remote import title
 from skilld.cli.shared.flag_types import parse_priority
-from skilld.cli.shared.grid import Span
 from skilld.cli.top.tones import styled
 from skilld.status import Figures, RunStatus
+from skilld.tables import Span
 from skilld.text import counted, plain
 
 Result = TypeVar("Result")

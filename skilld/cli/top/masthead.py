@@ -5,8 +5,8 @@ from typing import Final
 from skilld import figures
 from skilld.cli.live import columns, meters
 from skilld.cli.live.scene import is_waiting
-from skilld.cli.shared.grid import ROOMY_CELLS, Span, bar, cells
 from skilld.cli.top.feed import Frame
+from skilld.tables import ROOMY_CELLS, Span, bar, cells
 from skilld.text import counted, plain
 
 MAX_SLOT_CELLS: Final = 8

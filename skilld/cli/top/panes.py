@@ -6,8 +6,8 @@ from typing import Any, Final, Generic, NamedTuple
 
 from skilld.cli.live import columns
 from skilld.cli.live.scene import Entry, matcher, words_of
-from skilld.cli.shared.grid import Column, Row
 from skilld.cli.top.feed import Frame
+from skilld.tables import Column, Row
 from skilld.text import NO_SKILL
 
 SORTS: Final = {column.title.lower(): column for column in columns.RUNS if column.order}

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Final
 
-from skilld.cli.shared import grid
+from skilld import tables
 from skilld.cli.shared.output import output_width
 from skilld.cli.top.feed import Frame
 from skilld.cli.top.masthead import masthead
@@ -14,11 +14,11 @@ MAX_PAST_ROWS: Final = 10
 
 
 def snapshot(frame: Frame, lens: Lens) -> Iterator[str]:
-    yield from map(grid.as_text, masthead(frame, output_width()))
+    yield from map(tables.as_text, masthead(frame, output_width()))
     for pane in PANES:
         rows = rows_of(pane, frame, lens)
         if rows:
             shown = rows[:MAX_PAST_ROWS] if pane in (ENDED, TODAY) else rows
-            yield from ("", pane.title, *grid.table(pane.columns, shown))
+            yield from ("", pane.title, *tables.fitted(pane.columns, shown, output_width()))
         elif pane is RUNS:
             yield from ("", empty_text(pane, frame, lens))

@@ -10,9 +10,9 @@ from textual.message import Message
 from textual.strip import Strip
 from textual.widget import Widget
 
-from skilld.cli.shared.grid import Column, Grid, Span
 from skilld.cli.top.panes import Pane
 from skilld.cli.top.tones import CURSOR, STYLES
+from skilld.tables import Column, Grid, Span
 
 WHEEL_ROWS: Final = 3
 # One cell on each side. The left one marks the cursor.

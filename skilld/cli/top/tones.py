@@ -6,7 +6,7 @@ from typing import Final
 from rich.style import Style
 from rich.text import Text
 
-from skilld.cli.shared.grid import Span, Tone
+from skilld.tables import Span, Tone
 
 STYLES: Final[dict[Tone, Style]] = {
     "": Style(),

@@ -5,8 +5,8 @@ from rich.cells import cell_len
 
 from skilld.cli.live import columns
 from skilld.cli.live.scene import Scene, matcher
-from skilld.cli.shared.grid import Grid, as_text
 from skilld.status import RunStatus
+from skilld.tables import Grid, as_text
 
 
 def status(run, parent=None, **fields):
