@@ -25,7 +25,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    print(shtab.complete(_whole_parser(), args.shell))
+    script = shtab.complete(_whole_parser(), args.shell)
+    # shtab's script for zsh registers itself under `eval`, but not under `source`.
+    print(script.replace("$zsh_eval_context[-1] == eval", "$zsh_eval_context[-1] == (eval|file)"))
     return 0
 
 
