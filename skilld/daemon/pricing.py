@@ -13,7 +13,7 @@ from skilld.errors import SkilldError
 from skilld.kernel.amounts import Amounts
 from skilld.kernel.events import Call
 from skilld.model import Spend, to_nano_usd
-from skilld.pricing.prices import Prices
+from skilld.pricing.prices import Prices, doubtful_rates
 from skilld.pricing.usage import hour_cache_write_tokens, read_usage
 from skilld.protocol import ProtocolError
 from skilld.text import plain
@@ -38,7 +38,7 @@ class Pricing:
 
     @property
     def warnings(self) -> list[str]:
-        return [_unpriced(model) for model in self._unpriced_models]
+        return [*map(_unpriced, self._unpriced_models), *doubtful_rates(self._config.prices)]
 
     def configure(self, config: Config) -> None:
         self._unpriced_models.clear()

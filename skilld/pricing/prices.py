@@ -22,6 +22,8 @@ from skilld.pricing.table import TABLE_VERSION, Rates, Table, Tariff
 MAX_REMEMBERED_MODELS: Final = 1024
 MAX_NAME_CHARS: Final = 512
 EXPORT_TIMEOUT_SECONDS: Final = 120
+# No model is sold for less, and none costs as much for one token.
+MIN_LIKELY_USD_PER_MILLION: Final = 0.001
 _MILLION: Final = 1_000_000
 
 
@@ -156,3 +158,12 @@ def _store(path: Path, exported: bytes) -> None:
         for older in path.parent.glob("prices-v*.json"):
             if older != path:
                 older.unlink()
+
+
+def doubtful_rates(own: Mapping[str, PriceSection]) -> list[str]:
+    """A warning for each of the operator's prices that looks like dollars for one token."""
+    return [
+        f'The rates under [prices."{name}"] look like dollars per token; give them per million.'
+        for name, rates in own.items()
+        if any(0 < rate < MIN_LIKELY_USD_PER_MILLION for rate in (rates.input, rates.output))
+    ]

@@ -10,7 +10,7 @@ from genai_prices.data_snapshot import get_snapshot
 from skilld.config import PriceSection
 from skilld.errors import SkilldError
 from skilld.model import NANO_PER_USD, Spend
-from skilld.pricing.prices import Prices
+from skilld.pricing.prices import Prices, doubtful_rates
 
 SHORT = Spend(input_tokens=901, cache_read_tokens=7001, cache_write_tokens=303, output_tokens=77)
 LONG = Spend(input_tokens=90_001, cache_read_tokens=400_003, output_tokens=1234)
@@ -137,3 +137,8 @@ def test_a_broken_library_is_named(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     with pytest.raises(SkilldError, match="half installed"):
         Prices(tmp_path, {}).prepare()
+
+
+@pytest.mark.parametrize(("rate", "warnings"), [(3e-6, 1), (0, 0), (0.02, 0)])
+def test_a_rate_that_looks_like_the_price_of_one_token_is_warned_of(rate, warnings):
+    assert len(doubtful_rates({"mine": PriceSection(input=rate, output=15)})) == warnings
