@@ -41,7 +41,7 @@ def _whole_parser() -> argparse.ArgumentParser:
             name, help=summary, description=summary, parents=[parser_for(name)], add_help=False
         )
         if name == "run":
-            parser.add_argument("command", nargs="*", metavar="FILE")
+            parser.add_argument("command", nargs=argparse.REMAINDER, metavar="FILE")
         # argparse has no public way to list a parser's arguments.
         for action in parser._actions:
             if action.metavar in BY_METAVAR:
