@@ -15,7 +15,7 @@ GROWTH_ROUNDS: Final = (24, 48, UNBOUNDED)
 MAX_PLAIN_CELLS: Final = 44
 
 Tone = Literal["", "strong", "faint", "good", "busy", "warn", "bad", "money", "heading", "marked"]
-Row = TypeVar("Row")
+RowT = TypeVar("RowT")
 
 
 class Span(NamedTuple):
@@ -27,8 +27,9 @@ Cell = Span | list[Span]
 
 
 @dataclass(frozen=True, eq=False)
-class Column(Generic[Row]):
-    """
+class Column(Generic[RowT]):
+    """One column: its title, how a row becomes its cell, and how it gives way.
+
     Attributes:
         width: the least. A column of text grows to hold its cells, as far as there is room.
         spare: when room is short, the column with the highest goes first. 0 always stays.
@@ -40,30 +41,30 @@ class Column(Generic[Row]):
 
     title: str
     width: int
-    cell: Callable[[Row], Cell]
+    cell: Callable[[RowT], Cell]
     is_number: bool = False
     spare: int = 0
-    order: Callable[[Row], Any] | None = None
+    order: Callable[[RowT], Any] | None = None
     keeps_end: bool = False
     widest: int = UNBOUNDED
     overflows: bool = False
 
-    def spans(self, row: Row) -> list[Span]:
+    def spans(self, row: RowT) -> list[Span]:
         cell = self.cell(row)
         spans = cell if isinstance(cell, list) else [cell]
         return [Span(plain(span.text), span.tone) for span in spans]
 
 
-class Grid(Generic[Row]):
-    """Remembers the widest cells that it has measured, so that columns do not jitter."""
+class Grid(Generic[RowT]):
+    """Columns fitted to a width. It remembers the widest cells, so that they do not jitter."""
 
-    def __init__(self, columns: Sequence[Column[Row]]) -> None:
+    def __init__(self, columns: Sequence[Column[RowT]]) -> None:
         self._wanted = {column: column.width for column in columns}
-        self._widths: dict[Column[Row], int] = {}
-        self._sorted_by: Column[Row] | None = None
+        self._widths: dict[Column[RowT], int] = {}
+        self._sorted_by: Column[RowT] | None = None
         self._gap = 1
 
-    def fit(self, rows: Sequence[Row], width: int, sorted_by: Column[Row] | None = None) -> None:
+    def fit(self, rows: Sequence[RowT], width: int, sorted_by: Column[RowT] | None = None) -> None:
         self._sorted_by, self._gap = sorted_by, 1 if width < ROOMY_CELLS else 2
         for column, wanted in self._wanted.items():
             longest = max([wanted, *(cells(column.spans(row)) for row in rows)])
@@ -84,10 +85,10 @@ class Grid(Generic[Row]):
             lambda c: [Span(c.title, "marked" if c is self._sorted_by else "heading")]
         )
 
-    def line(self, row: Row) -> list[Span]:
+    def line(self, row: RowT) -> list[Span]:
         return self._line(lambda column: column.spans(row))
 
-    def _line(self, spans_of: Callable[[Column[Row]], list[Span]]) -> list[Span]:
+    def _line(self, spans_of: Callable[[Column[RowT]], list[Span]]) -> list[Span]:
         line: list[Span] = []
         for column, width in self._widths.items():
             spans = spans_of(column)
@@ -126,7 +127,7 @@ def as_text(spans: list[Span]) -> str:
     return "".join(span.text for span in spans).rstrip()
 
 
-def fitted(columns: Sequence[Column[Row]], rows: Sequence[Row], width: int) -> list[str]:
+def fitted(columns: Sequence[Column[RowT]], rows: Sequence[RowT], width: int) -> list[str]:
     """The heading and the rows as lines of text."""
     grid = Grid(columns)
     grid.fit(rows, width)
@@ -164,7 +165,7 @@ def more(left_out: int) -> list[str]:
 
 
 def bar(share: float, width: int, tone: Tone = "") -> list[Span]:
-    """Full and empty differ in shape, so that it reads without colour. Only 100% is full."""
+    """A gauge, full only at 100%. Its parts differ in shape, so that it reads without colour."""
     filled = max(min(round(share * width), width - (share < 1)), share > 0)
     tone = tone or ("bad" if share >= 1 else "warn" if share >= 0.8 else "good")
     return [Span("■" * filled, tone), Span("·" * (width - filled), "faint")]

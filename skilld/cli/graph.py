@@ -39,7 +39,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _rows(catalogs: Iterable[Catalog]) -> list[dict[str, object]]:
-    """A file that several profiles see has one row, unless its names lead elsewhere in each."""
+    """A row for each file, or one for each profile in which its names lead elsewhere."""
     rows: dict[str, dict[str, object]] = {}
     for catalog in catalogs:
         for skill in catalog.skills:

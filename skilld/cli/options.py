@@ -9,7 +9,7 @@ RUN_HELP = "a run's id, the number that ends it, or the name of a live skill"
 
 
 def add_locations(parser: argparse.ArgumentParser) -> None:
-    """Every command takes all three, so that one set of flags can be passed to any of them."""
+    """The socket, state and config flags. Every command takes all, so one set suits any."""
     group = parser.add_argument_group("locations")
     group.add_argument("--socket", metavar="PATH", help="the daemon's socket ($SKILLD_SOCKET)")
     group.add_argument("--state", metavar="DIR", help="the state folder ($SKILLD_STATE)")

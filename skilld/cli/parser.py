@@ -23,7 +23,7 @@ class Parser(argparse.ArgumentParser):
         return parsed
 
     def error(self, message: str) -> NoReturn:
-        """Without the usage, which runs to seven lines and buries the cause."""
+        """Print the cause and exit. The usage would run to seven lines and bury it."""
         print(f"{self.prog}: {plain(message)}", file=sys.stderr)
         self.exit(UsageError.exit_status, f"`{self.prog} --help` lists what it takes.\n")
 

@@ -5,7 +5,7 @@ import argparse
 from skilld import tables
 from skilld.cli.live import columns
 from skilld.cli.live.remote import Remote
-from skilld.cli.live.scene import Scene, matcher, words_of
+from skilld.cli.live.snapshot import Snapshot, matcher, words_of
 from skilld.cli.options import add_json
 from skilld.cli.shared.output import output_width, print_json
 
@@ -25,9 +25,9 @@ def run(args: argparse.Namespace) -> int:
         runs = remote.status().runs
     matches = matcher(" ".join(args.words))
     # A filter keeps no ancestors here: a script may be about to kill whatever is listed.
-    scene = Scene(runs)
-    entries = [e for e in scene.entries.values() if matches(words_of(e.status))]
-    entries = entries if args.words else scene.tree()
+    snapshot = Snapshot(runs)
+    entries = [e for e in snapshot.entries.values() if matches(words_of(e.status))]
+    entries = entries if args.words else snapshot.tree()
     if args.json:
         print_json([entry.status for entry in entries])
     elif entries:

@@ -89,7 +89,7 @@ def _check(args: argparse.Namespace) -> None:
 
 
 def _can_tell_unused(args: argparse.Namespace, query: Query) -> bool:
-    """Named files may be another machine's, and a filter could hide a skill's runs."""
+    """Whether all runs are in sight. Named files or a filter could hide those of a skill."""
     own_catalog = bool(args.skills or not args.files)
     return own_catalog and query.by == "skill" and set(query.filters) <= {"profile"}
 
@@ -109,9 +109,9 @@ def _show(report: Report, args: argparse.Namespace) -> None:
     if args.json:
         print_json(report.as_json())
     elif args.csv:
-        from skilld.report import sheet
+        from skilld.report import csv_rows
 
-        sys.stdout.buffer.write(sheet.render(report).encode())
+        sys.stdout.buffer.write(csv_rows.render(report).encode())
     elif args.html is not None:
         from skilld.report import page
 

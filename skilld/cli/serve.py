@@ -59,7 +59,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _log_failure(error: Exception) -> int:
-    """Returns the exit status. Printing instead could wait for ever on a pipe that nobody reads."""
+    """Log the failure and return its status. Printing could block on a pipe that nobody reads."""
     cause = error
     while isinstance(cause, ExceptionGroup):
         cause = cause.exceptions[0]

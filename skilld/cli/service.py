@@ -67,7 +67,7 @@ def _status(manager: Manager) -> str:
 
 
 def _launch(args: argparse.Namespace) -> Launch:
-    """Mistakes are found here, where the user sees them, and not later in the service's log."""
+    """How to start the daemon, checked here so that no mistake is left for the log to tell."""
     options = serve.options_from(args)
     options.load_config()
     # -P: a folder named skilld in the service's working folder must not shadow the package.

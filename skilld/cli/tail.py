@@ -69,7 +69,7 @@ def _print(lines: Iterable[Written], as_json: bool, zone: tzinfo | None) -> None
 
 
 def _json(line: Line, text: bytes) -> str:
-    """Encoded again as ASCII, since JSON lets some terminal controls stand unescaped."""
+    """A line as ASCII JSON, since JSON lets some terminal controls stand unescaped."""
     try:
         fields = json.loads(text)
     except ValueError:

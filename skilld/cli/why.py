@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Final
 
 from skilld import locations
-from skilld.cli.live.recall import recall
+from skilld.cli.live.ended_runs import find_ended
 from skilld.cli.live.remote import NoSuchRun, Remote, run_word
-from skilld.cli.live.scene import blockers
+from skilld.cli.live.snapshot import blockers
 from skilld.cli.live.story import Story, tell
 from skilld.cli.options import add_json, add_run
 from skilld.cli.shared.output import output_width, print_json
@@ -30,10 +30,10 @@ def run(args: argparse.Namespace) -> int:
         with Remote(args.socket) as remote:
             found, story = _ask(remote, state, word)
     except DaemonUnavailable as absence:
-        if (recalled := recall(state, word)) is None:
+        if (ended := find_ended(state, word)) is None:
             raise NoSuchRun(f"the ledger in {state} has no run `{word}`, and {absence}") from None
-        found = Explanation([], record=recalled.record)
-        story = tell(found, under=recalled.under)
+        found = Explanation([], record=ended.record)
+        story = tell(found, under=ended.under)
     if args.json:
         print_json(found)
     else:
@@ -51,12 +51,12 @@ def _ask(remote: Remote, state: Path, word: str) -> tuple[Explanation, Story]:
         found = remote.find(word)
     if found and found.live:
         return found, tell(found, blockers(found.live, live))
-    if recalled := recall(state, found.record.run if found and found.record else word):
-        found = remote.explain(recalled.record.run) if recalled.record.run else None
-        found = found or Explanation([], record=recalled.record)
+    if ended := find_ended(state, found.record.run if found and found.record else word):
+        found = remote.explain(ended.record.run) if ended.record.run else None
+        found = found or Explanation([], record=ended.record)
     if found is None:
         raise NoSuchRun(f"no run matches `{word}`, live or in the ledger in {state}.")
-    return found, tell(found, under=recalled.under if recalled else ())
+    return found, tell(found, under=ended.under if ended else ())
 
 
 def _print(story: Story) -> None:

@@ -103,7 +103,7 @@ class CapSection(Section, frozen=True):
 
 
 class ProviderLimitSection(Section, frozen=True):
-    """One with no maximum still shares a Retry-After among the calls that it matches."""
+    """A limit on calls to a provider. With no maximum, they still share a Retry-After."""
 
     name: Name
     provider: str | None = None
@@ -144,7 +144,7 @@ class NotifySection(Section, frozen=True):
 
 
 class Config(Section, frozen=True):
-    """`docs/configuration.md` describes each key."""
+    """All of `skilld.toml`. `docs/configuration.md` describes each key."""
 
     mode: Literal["enforce", "observe"] = "enforce"
     slots: Positive | None = None

@@ -93,14 +93,14 @@ class _Checker:
 
 
 def _split_at_dot(name: str, value: Any) -> str | None:
-    """TOML reads `[prices.gpt-4.1]` as table `1` in `gpt-4`. No setting starts with a digit."""
+    """The name that TOML split, as `gpt-4.1` into `gpt-4` and `1`. No key starts with a digit."""
     inner = value.items() if isinstance(value, dict) else ()
     tails = (tail for tail, table in inner if tail[:1].isdigit() and isinstance(table, dict))
     return next((f"{name}.{tail}" for tail in tails), None)
 
 
 def _own_complaint(table: dict[str, Any], kind: inspect.StructType, key: str) -> list[str]:
-    """Every field fits, so only the struct's `__post_init__` can still object."""
+    """What the struct's `__post_init__` objects to, once every field fits."""
     try:
         msgspec.convert(table, kind.cls)
     except msgspec.ValidationError as error:
@@ -110,7 +110,7 @@ def _own_complaint(table: dict[str, Any], kind: inspect.StructType, key: str) ->
 
 
 def _options(kind: inspect.Type) -> list[inspect.Type]:
-    """TOML has no null, so `None` is never one of them."""
+    """The types that a value may have, less `None`, since TOML has no null."""
     if isinstance(kind, inspect.Metadata):
         return _options(kind.type)
     if isinstance(kind, inspect.UnionType):

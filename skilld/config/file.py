@@ -53,7 +53,7 @@ def load_config(flag: str | None = None) -> Config:
 
 
 def parse_config(data: bytes, path: str) -> Config:
-    """No message quotes a value, since one may be a URL that holds a password.
+    """The settings in `data`. No message quotes a value, since a URL may hold a password.
 
     Raises:
         UsageError: naming `path`, and the line or the keys that are wrong.

@@ -71,7 +71,7 @@ def _tariffs(model: source.ModelInfo) -> tuple[Tariff, ...]:
 
 
 def _is_by_the_token(price: source.ModelPrice) -> bool:
-    """No price at all marks a free model. One billed by the page or the hour is not free."""
+    """Whether tokens set the price. A model with no price at all counts, and is free."""
     units = {unit for unit, amount in vars(price).items() if amount is not None}
     return not units or bool(units & {"input_mtok", "output_mtok", "requests_kcount"})
 

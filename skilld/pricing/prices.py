@@ -41,7 +41,7 @@ class Prices:
 
     @property
     def ready(self) -> bool:
-        """Until then, only the operator's own rates are known."""
+        """Whether the table is loaded. Until then, only the operator's own rates are known."""
         return self._table is not None
 
     def prepare(self) -> None:
@@ -123,7 +123,7 @@ def _library_version() -> str:
 
 
 def _stored(path: Path) -> Table | None:
-    """The table is only a cache, so a missing or damaged one is simply built again."""
+    """The stored table, if it is sound. It is only a cache, and can be built again."""
     try:
         return msgspec.json.decode(path.read_bytes(), type=Table)
     except (OSError, ValueError, msgspec.DecodeError, RecursionError):
@@ -146,7 +146,7 @@ def _export() -> bytes:
 
 
 def _store(path: Path, exported: bytes) -> None:
-    """A table that cannot be stored still serves this process, and is built again by the next."""
+    """Store the table if possible. If not, it serves this process and the next builds its own."""
     draft = path.with_suffix(f".{os.getpid()}.draft")
     with contextlib.suppress(OSError):
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

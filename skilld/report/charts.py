@@ -73,7 +73,7 @@ def _y(value: float, ceiling: float) -> float:
 def _grid(report: Report, step: float, ceiling: float) -> Iterator[str]:
     for number in range(round(ceiling / step) + 1):
         y = _y(number * step, ceiling)
-        label = "$" * (report.ranked_by == "cost") + figures.brief(number * step)
+        label = ("$" if report.ranked_by == "cost" else "") + figures.brief(number * step)
         yield f'<line x1="{_LEFT}" x2="{_WIDTH}" y1="{y:.1f}" y2="{y:.1f}"/>'
         yield f'<text x="{_LEFT - 8}" y="{y + 4:.1f}" text-anchor="end">{label}</text>'
 

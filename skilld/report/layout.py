@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Final, NamedTuple, TypeVar
 
 from skilld.figures import count, dollars, duration, percent
-from skilld.report.summary import Report, Row
+from skilld.report.summary import CostCentre, Report
 from skilld.text import plain
 
 _Item = TypeVar("_Item")
@@ -12,7 +12,7 @@ _Item = TypeVar("_Item")
 
 class Column(NamedTuple):
     title: str
-    text: Callable[[Row], str]
+    text: Callable[[CostCentre], str]
     # A narrow terminal moves the details to a table of their own.
     detail: bool = False
 
@@ -54,7 +54,7 @@ def name(key: str | None, by: str = "skill") -> str:
     return f"(no {by})" if key is None else plain(key)
 
 
-def shown_rows(report: Report, top: int) -> list[Row]:
+def shown_rows(report: Report, top: int) -> list[CostCentre]:
     """The dearest `top` rows; but days read best in order, and the latest matter most."""
     if report.by == "day":
         return sorted(report.rows, key=lambda row: str(row.key))[-top:]

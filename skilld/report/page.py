@@ -7,13 +7,13 @@ from typing import Final
 
 from skilld.figures import count, dollars, duration
 from skilld.report import charts, layout
-from skilld.report.summary import Report, Row
+from skilld.report.summary import CostCentre, Report
 
 _POLICY: Final = "default-src 'none'; style-src 'unsafe-inline'"
 
 
 def render(report: Report, top: int) -> str:
-    """`top` limits the rows; 0 shows all."""
+    """The page's HTML. `top` limits the rows; 0 shows all."""
     title = escape(layout.heading(report)) if report.rows else "No runs"
     parts = [
         '<!doctype html>\n<html lang="en">\n<head>\n<meta charset="utf-8">',
@@ -30,7 +30,7 @@ def render(report: Report, top: int) -> str:
     return "\n".join(parts)
 
 
-def _totals(total: Row) -> str:
+def _totals(total: CostCentre) -> str:
     cards = {
         "Cost": dollars(total.cost_usd, total.unpriced, total.estimated),
         "Tokens": count(total.tokens, total.estimated),
@@ -61,7 +61,7 @@ def _main(report: Report, top: int) -> str:
     longest = max(row.share or 0 for row in shown) or 1
     by_day = report.by == "day"
 
-    def line(name: str, row: Row, bar: str) -> str:
+    def line(name: str, row: CostCentre, bar: str) -> str:
         spark = "" if by_day else charts.sparkline(row.trend)
         texts = (name, *(column.text(row) for column in columns))
         return f"<tr>{_cells('td', texts)}<td>{bar}</td><td>{spark}</td></tr>"
@@ -72,7 +72,7 @@ def _main(report: Report, top: int) -> str:
         shape = f'<rect class="{style}" width="{(row.share or 0) / longest:.1%}" height="100%"/>'
         body.append(line(layout.name(row.key, report.by), row, f'<svg class="bar">{shape}</svg>'))
     has_trend = not by_day and len(report.total.trend) > 1
-    heads = (report.by, *(column.title for column in columns), "", "trend" * has_trend)
+    heads = (report.by, *(column.title for column in columns), "", "trend" if has_trend else "")
     notes = [*_more(len(report.rows) - len(shown)), *layout.footnotes(report)]
     table = _table(_cells("th", heads), body, line("total", report.total, ""))
     return f"<section><h2>Cost centres</h2>\n{table}{_paragraphs(notes)}</section>"

@@ -122,7 +122,7 @@ def _in_parallel(pieces: list[_Piece], query: Query, workers: int) -> Iterator[T
 
 
 def _end_with_parent() -> None:
-    """Left alone, the workers of a killed parent would wait for more work for ever."""
+    """End a worker when its parent is killed, or it would wait for more work for ever."""
     from multiprocessing import parent_process
     from threading import Thread
 

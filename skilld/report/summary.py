@@ -20,7 +20,7 @@ MAX_PERIODS: Final = 92
 MAX_UNPRICED_SHARE: Final = 0.1
 
 
-class Row(Struct, kw_only=True):
+class CostCentre(Struct, kw_only=True):
     key: str | None
     runs: int
     tokens: int
@@ -78,8 +78,8 @@ class Unused(Struct):
 
 class Report(Struct, kw_only=True):
     by: Grouping
-    rows: list[Row]
-    total: Row
+    rows: list[CostCentre]
+    total: CostCentre
     ranked_by: Measure
     first_day: date | None
     last_day: date | None
@@ -91,7 +91,7 @@ class Report(Struct, kw_only=True):
     duplicates: int
 
     def as_json(self) -> dict[str, Any]:
-        """Each row's `key` goes by the name of the grouping, as in `"skill": "storyboard"`."""
+        """The report as JSON. A row's `key` is named for the grouping: `"skill": "storyboard"`."""
         document: dict[str, Any] = msgspec.to_builtins(self)
         document["rows"] = [{self.by: row.pop("key"), **row} for row in document["rows"]]
         del document["total"]["key"], document["skipped"]["first_fault"]
@@ -163,10 +163,10 @@ def _scale(total: Sums, measure: Measure | None) -> _Scale:
     return _Scale(measure, own, first_day, period_days, -(-days // period_days))
 
 
-def _row(key: str | None, sums: Sums, called: Amount, scale: _Scale) -> Row:
+def _row(key: str | None, sums: Sums, called: Amount, scale: _Scale) -> CostCentre:
     own, inclusive = sums.own(), sums.own()
     inclusive.absorb(called)
-    return Row(
+    return CostCentre(
         key=key,
         runs=own.runs,
         tokens=own.tokens,

@@ -29,7 +29,7 @@ _SMALL_PART: Final = 256
 
 
 def lacks_price(line: Line) -> bool:
-    """A line that spent nothing needs no price."""
+    """Whether a line is unpriced. One that spent nothing needs no price."""
     return bool(
         line.unpriced_calls or (line.cost_usd is None and (line.tokens or line.model_calls))
     )

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Final
 
 from skilld.report import layout
-from skilld.report.summary import Report, Row
+from skilld.report.summary import CostCentre, Report
 from skilld.tables import Column, fitted, listed, more
 
 BAR_CELLS: Final = 10
@@ -20,7 +20,7 @@ _LEVELS: Final = "▁▂▃▄▅▆▇█"
 
 
 def render(report: Report, width: int, top: int) -> str:
-    """`top` limits the rows; 0 shows all."""
+    """The report, fitted to `width`. `top` limits the rows; 0 shows all."""
     lines = [layout.heading(report), "", *_main(report, width, top), ""]
     for note in layout.footnotes(report):
         lines += textwrap.wrap(note, width)
@@ -65,21 +65,21 @@ def _room_beside(columns: list[Column[int]], width: int) -> int:
 
 
 def _lines(columns: list[Column[int]], row_count: int, width: int) -> list[str]:
-    """Only the first column gives way."""
+    """A table in which only the first column gives way."""
     names, *others = columns
     name_cells = min(names.width, max(_room_beside(others, width), MIN_NAME_CELLS))
     names = replace(names, width=name_cells, widest=name_cells)
     return fitted([names, *others], range(row_count), width)
 
 
-def _bars(rows: list[Row]) -> list[str]:
+def _bars(rows: list[CostCentre]) -> list[str]:
     longest = max((row.share or 0 for row in rows), default=0) or 1
     eighths = (round((row.share or 0) / longest * BAR_CELLS * 8) for row in rows)
     return [("█" * (length // 8) + _EIGHTHS[length % 8]).rstrip() for length in eighths]
 
 
 def _spark(trend: Sequence[float]) -> str:
-    """Each cell is a mean, so that one which covers more periods does not look dearer."""
+    """A sparkline. Each cell is a mean, so that one over more periods does not look dearer."""
     cells = min(TREND_CELLS, len(trend))
     parts = [trend[len(trend) * n // cells : len(trend) * (n + 1) // cells] for n in range(cells)]
     means = [sum(part) / len(part) for part in parts]

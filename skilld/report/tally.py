@@ -135,7 +135,7 @@ _Cell = tuple[Sums, Amount, list[int]]
 
 
 def _by_day(lines: list[Line], zone: tzinfo | None) -> Iterator[tuple[date, list[Line]]]:
-    """Sorting is nearly free, as lines are nearly in order, and spares a conversion for each."""
+    """Lines by day. They are nearly in order, so a sort is cheaper than converting each."""
     lines = sorted(lines, key=_time)
     start = 0
     while start < len(lines):

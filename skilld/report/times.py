@@ -94,12 +94,12 @@ def _day(words: str, today: date) -> date | None:
     for number, weekday in enumerate(_WEEKDAYS):
         if name in (weekday, weekday[:3]):
             days_back = (today.weekday() - number) % 7
-            return today - (days_back or 7 * (name != words)) * _DAY
+            return today - (days_back or (0 if name == words else 7)) * _DAY
     return _past_date(re.sub(r"(?<=\d)(st|nd|rd|th)\b", "", words), _DAY_FORMATS, today)
 
 
 def _past_date(words: str, formats: tuple[str, ...], today: date) -> date | None:
-    """A date without a year is the latest that has already come."""
+    """The date that `words` names. Without a year, it is the latest that has already come."""
     if day := _parsed(words, formats):
         return day.date()
     for year in (today.year, today.year - 1):

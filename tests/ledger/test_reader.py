@@ -13,7 +13,7 @@ from skilld.ledger import reader
 from skilld.ledger.archive import archive_path, tidy
 from skilld.ledger.reader import Line, Skipped, read_batches, read_ledger
 from skilld.model import Record, Spend
-from skilld.report import page, sheet, table
+from skilld.report import csv_rows, page, table
 from skilld.report.query import GROUPINGS, Query
 from skilld.report.summary import summarise
 from skilld.report.tally import Tally
@@ -153,5 +153,5 @@ def test_no_input_breaks_the_reader_or_a_report_or_hides_an_intact_line(texts, b
     report = summarise(tally, Query(by))
     assert report.total.tokens == sum(entry.tokens for entry in entries)
     json.dumps(report.as_json(), allow_nan=False)
-    for shown in (table.render(report, 80, 0), sheet.render(report), page.render(report, 0)):
+    for shown in (table.render(report, 80, 0), csv_rows.render(report), page.render(report, 0)):
         assert shown.replace("\n", "").isprintable()

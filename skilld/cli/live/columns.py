@@ -8,7 +8,7 @@ from typing import Final, NamedTuple
 from skilld import figures
 from skilld.cli.live import meters
 from skilld.cli.live.remote import Named, short_id
-from skilld.cli.live.scene import Entry, Lock
+from skilld.cli.live.snapshot import LiveRun, Lock
 from skilld.cli.live.story import cost_of, local_time
 from skilld.model import BudgetField, Record, State
 from skilld.status import CapStatus, RunStatus
@@ -57,7 +57,7 @@ def cap_limits(caps: list[CapStatus]) -> list[CapLimit]:
 
 
 def brief(count: float) -> str:
-    """At most six cells wide."""
+    """The figure, at most six cells wide."""
     return figures.count(count) if count < 100_000 else figures.brief(count)
 
 
@@ -94,22 +94,22 @@ def _state(run: RunStatus) -> Span:
     return Span("stopping", "bad") if run.stopped else Span(run.state, _STATE_TONES[run.state])
 
 
-def _priority(entry: Entry) -> Cell:
+def _priority(entry: LiveRun) -> Cell:
     base, effective = entry.status.priority, entry.status.effective_priority
-    return [Span(str(base)), Span(f"↑{effective}" * (effective > base), "warn")]
+    return [Span(str(base)), Span(f"↑{effective}" if effective > base else "", "warn")]
 
 
-def _budget_share(entry: Entry) -> float:
+def _budget_share(entry: LiveRun) -> float:
     fullest = meters.fullest(entry.status.used, entry.status.limits)
     return fullest[0] if fullest else -1
 
 
-def _budget(entry: Entry) -> Cell:
+def _budget(entry: LiveRun) -> Cell:
     share = _budget_share(entry)
     return NOTHING if share < 0 else [*bar(share, 5), Span(f"{min(share, 9.99):5.0%}")]
 
 
-def _nearest_limit(entry: Entry) -> Cell:
+def _nearest_limit(entry: LiveRun) -> Cell:
     fullest = meters.fullest(entry.status.used, entry.status.limits)
     return Span(meters.METERS[fullest[1]].noun, "faint") if fullest else []
 
@@ -118,13 +118,13 @@ def _reason(run: RunStatus) -> Span:
     return Span(run.reason or "", "bad" if run.stopped or run.reason == "lock" else "warn")
 
 
-def _blocker(entry: Entry) -> Cell:
+def _blocker(entry: LiveRun) -> Cell:
     if entry.blocker is not None:
         return _mention(entry.blocker)
     return Span(f"#{short_id(entry.status.blocker)}", "faint") if entry.status.blocker else NOTHING
 
 
-def _note(entry: Entry) -> Cell:
+def _note(entry: LiveRun) -> Cell:
     run = entry.status
     if run.reason in (None, "calling"):
         return []
@@ -135,9 +135,9 @@ def _note(entry: Entry) -> Cell:
     return [_reason(run), position, Span(f", on #{short_id(blocker.run)} {blocker.skill or ''}")]
 
 
-def _wanted(entry: Entry) -> Cell:
+def _wanted(entry: LiveRun) -> Cell:
     wants = entry.status.wants if entry.status.reason == "lock" else ()
-    return [_path(wants[0]), Span(f" +{len(wants) - 1}" * (len(wants) > 1))] if wants else []
+    return [_path(wants[0]), Span(f" +{len(wants) - 1}" if wants[1:] else "")] if wants else []
 
 
 def _outcome(record: Record) -> Span:
@@ -153,7 +153,7 @@ def _cap_figure(kind: str, width: int = 7, spare: int = 0) -> Column[CapLimit]:
 
 
 def _resets(row: CapLimit) -> Span:
-    """In the caps' own time zone, where a day ends at midnight."""
+    """When a cap resets, in the caps' own time zone, where a day ends at midnight."""
     return Span(f"{datetime.fromisoformat(row.cap.resets_at):%Y-%m-%d %H:%M %z}")
 
 
@@ -162,7 +162,7 @@ def _resets_in(row: CapLimit) -> Span:
     return Span(figures.duration(max(0, int(seconds)) * 1000))
 
 
-RUNS: Final[list[Column[Entry]]] = [
+RUNS: Final[list[Column[LiveRun]]] = [
     Column("RUN", 3, lambda e: _id(e.status.run), True),
     Column(
         "SKILL",
@@ -192,12 +192,12 @@ RUNS: Final[list[Column[Entry]]] = [
     ),
 ]
 # Scripts take the whole id from `ps`, which has no table of waiters beside it.
-PS: Final[list[Column[Entry]]] = [
+PS: Final[list[Column[LiveRun]]] = [
     Column("RUN", 13, lambda e: Span(e.status.run)),
     *(replace(column, spare=column.spare or int(column.title == "BUDGET")) for column in RUNS[1:]),
     Column("WHY", 18, _note),
 ]
-WAITERS: Final[list[Column[Entry]]] = [
+WAITERS: Final[list[Column[LiveRun]]] = [
     Column("POS", 3, lambda e: _count(e.status.position) if e.status.position else NOTHING, True),
     Column("RUN", 3, lambda e: _id(e.status.run), True),
     Column("SKILL", 14, lambda e: _skill(e.status.skill)),

@@ -40,7 +40,7 @@ def short_id(run_id: str) -> str:
 
 
 def names_id(word: str, run_id: str) -> bool:
-    """`42` and `e91-42` are tails of `9a8ecfbe91-42`, and `2` is not."""
+    """Whether the word is the id or its tail, as `42` is of `9a8ecfbe91-42` and `2` is not."""
     return run_id == word or run_id.endswith(word if "-" in word else f"-{word}")
 
 
@@ -56,7 +56,7 @@ def run_word(text: str) -> str:
 def ambiguous(word: str, candidates: Iterable[Named]) -> UsageError:
     lines = [f"  {c.run}  {c.skill or NO_SKILL}, profile {c.profile}" for c in candidates]
     heading = f"`{word}` matches {len(lines):,} runs. Name one by its id:"
-    more = ["  ..."] * (len(lines) > MAX_CANDIDATES)
+    more = ["  ..."] if len(lines) > MAX_CANDIDATES else []
     return UsageError("\n".join([heading, *lines[:MAX_CANDIDATES], *more]))
 
 
@@ -70,7 +70,7 @@ def typed(reply: object, kind: type[Reply]) -> Reply:
 
 
 class Remote:
-    """Connects at once, or raises `DaemonUnavailable`."""
+    """An operator's connection. It connects at once, or raises `DaemonUnavailable`."""
 
     def __init__(self, socket: str | None) -> None:
         self.connection = Connection(socket)

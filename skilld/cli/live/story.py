@@ -43,7 +43,7 @@ class Story(NamedTuple):
 def tell(
     found: Explanation, blockers: Sequence[RunStatus] = (), under: Sequence[Record] = ()
 ) -> Story:
-    """`blockers` is the chain that a live run waits on, and `under` an ended run's children."""
+    """A run's story, with the `blockers` of a live run or the runs `under` an ended one."""
     if found.live is not None:
         headline, facts = _standing(found.live), [*_live_facts(found.live, blockers)]
     else:
@@ -68,7 +68,7 @@ def _live_facts(run: RunStatus, blockers: Sequence[RunStatus]) -> Iterator[tuple
         yield "Position", f"number {run.position:,} in line, after {_lasting(run.wait_ms)}"
     yield from _listed("Behind", [_blocker(blocker) for blocker in blockers])
     lent = f", raised to {run.effective_priority} by work that waits on it"
-    yield "Priority", f"{run.priority}{lent * (run.effective_priority > run.priority)}"
+    yield "Priority", f"{run.priority}{lent if run.effective_priority > run.priority else ''}"
     limits = [
         f"{meters.used_of(field, run.used[field], limit)} "
         f"({meters.share(run.used[field], limit):.0%})"
@@ -117,7 +117,7 @@ def _account(run: RunStatus | Record, cost: str) -> Iterator[tuple[str, str]]:
     yield "Spent", ", ".join([*(counted(*count) for count in counts), cost])
     times = f"ran {_lasting(run.wall_ms)}, waited {_lasting(run.wait_ms)}"
     preempted = f", preempted {counted(run.preemptions, 'time')}"
-    yield "Time", times + preempted * bool(run.preemptions)
+    yield "Time", times + preempted if run.preemptions else times
     tier = f", tier {run.tier}" if run.tier else ""
     parent = f", under run {run.parent}" if run.parent else ""
     yield "From", f"profile {run.profile}, origin {run.origin}{tier}{parent}"

@@ -15,19 +15,19 @@ def print_lines(lines: Iterable[str]) -> None:
 
 
 def print_drawn(text: str) -> None:
-    """A bar that the locale lacks becomes one `?`, since an escape would break its column."""
+    """Print text with bars. One that the locale lacks is a `?`, which keeps its column."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     print(text)
 
 
 def print_json(value: object) -> None:
-    """As ASCII, since JSON lets some terminal controls stand unescaped."""
+    """Print JSON, as ASCII, since JSON lets some terminal controls stand unescaped."""
     print(json.dumps(value, indent=2, default=_as_builtins))
 
 
 def warn(remarks: Iterable[str]) -> None:
-    """For what leaves the exit status alone."""
+    """Print remarks that leave the exit status alone."""
     _tell("warning:", remarks)
 
 

@@ -8,7 +8,7 @@ from skilld.cli.options import one_of
 from skilld.cli.shared.flag_types import parse_seconds
 from skilld.cli.top.feed import frames, subscribe
 from skilld.cli.top.panes import SORTS, Lens
-from skilld.cli.top.snapshot import snapshot
+from skilld.cli.top.plain_frame import plain_lines
 from skilld.client.connection import Connection
 from skilld.errors import UsageError
 from skilld.subscription import MAX_INTERVAL_MS, MIN_INTERVAL_MS
@@ -42,7 +42,7 @@ def run(args: argparse.Namespace) -> int:
         if args.once or not _has_screen():
             subscribe(connection, interval_ms)
             frame = next(frame for frame in frames(connection) if frame.summary.today)
-            print(*snapshot(frame, lens), sep="\n")
+            print(*plain_lines(frame, lens), sep="\n")
             return 0
 
     from skilld.cli.top.app import Top

@@ -40,11 +40,17 @@ from skilld.tables import Span
 from skilld.text import plain
 
 Choice = TypeVar("Choice")
-Shelf = tuple[Pane[Any], ...]
+TabGroup = tuple[Pane[Any], ...]
 
-# The panes on one shelf share a place, and are in sight one at a time.
-SMALL_SHELVES: Final[tuple[Shelf, ...]] = ((RUNS,), (WAITING, LOCKS, ENDED, TODAY, CAPS))
-LARGE_SHELVES: Final[tuple[Shelf, ...]] = ((RUNS,), (WAITING,), (LOCKS,), (ENDED,), (TODAY, CAPS))
+# The panes on one group share a place, and are in sight one at a time.
+SMALL_TAB_GROUPS: Final[tuple[TabGroup, ...]] = ((RUNS,), (WAITING, LOCKS, ENDED, TODAY, CAPS))
+LARGE_TAB_GROUPS: Final[tuple[TabGroup, ...]] = (
+    (RUNS,),
+    (WAITING,),
+    (LOCKS,),
+    (ENDED,),
+    (TODAY, CAPS),
+)
 LARGE_COLUMNS: Final = 120
 LARGE_LINES: Final = 30
 FOOTER: Final = "w why, k kill, r renice, e extend, / filter, s sort, ? help, q quit"
@@ -190,7 +196,7 @@ class Dashboard(Screen[None]):
 
     def action_kill(self) -> None:
         if (run := self._target()) and (frame := self._feed.frame):
-            dialog = dialogs.Kill(run, frame.scene.descendants(run.run))
+            dialog = dialogs.Kill(run, frame.snapshot.descendants(run.run))
             self._steer(run, dialog, lambda remote, run, _: remote.kill(run))
 
     def action_renice(self) -> None:
@@ -215,15 +221,19 @@ class Dashboard(Screen[None]):
         return self._is_zoomed or self._detail.run_id is not None
 
     @property
-    def _shelves(self) -> tuple[Shelf, ...]:
+    def _tab_groups(self) -> tuple[TabGroup, ...]:
         if self._is_alone:
             return (PANES,)
         width, height = self.app.size
-        return LARGE_SHELVES if width >= LARGE_COLUMNS and height >= LARGE_LINES else SMALL_SHELVES
+        return (
+            LARGE_TAB_GROUPS
+            if width >= LARGE_COLUMNS and height >= LARGE_LINES
+            else SMALL_TAB_GROUPS
+        )
 
     def _target(self) -> RunStatus | None:
         frame, run_id = self._feed.frame, self._detail.run_id or self._table.selected_run
-        if run := frame.scene.get(run_id) if frame else None:
+        if run := frame.snapshot.get(run_id) if frame else None:
             self._table.follow()
         else:
             self._say("Select a live run first.", is_failure=True)
@@ -264,13 +274,13 @@ class Dashboard(Screen[None]):
             self._fill()
 
     def _arrange(self) -> None:
-        in_sight = {min(shelf, key=self._visited.index) for shelf in self._shelves}
+        in_sight = {min(group, key=self._visited.index) for group in self._tab_groups}
         for pane, table in self._tables.items():
             table.display = pane in in_sight
         self.query_one("#lower").display = in_sight != {RUNS}
         self.query_one("#filter").display = self.focused is self._filter or bool(self._lens.filter)
         self._detail.display = self._detail.run_id is not None
-        self.set_class(self._shelves is LARGE_SHELVES, "large")
+        self.set_class(self._tab_groups is LARGE_TAB_GROUPS, "large")
         self._fill()
 
     def _fill(self) -> None:
@@ -284,9 +294,9 @@ class Dashboard(Screen[None]):
             for pane, table in self._tables.items():
                 table.show(rows_of(pane, frame, lens), empty_text(pane, frame, lens), lens.sort)
             self._detail.renew(frame)
-        for shelf in self._shelves:
-            front = min(shelf, key=self._visited.index)
-            tabs = [span for pane in shelf for span in self._tab(pane, pane is front)]
+        for group in self._tab_groups:
+            front = min(group, key=self._visited.index)
+            tabs = [span for pane in group for span in self._tab(pane, pane is front)]
             self._tables[front].border_title = styled(tabs[1:])
 
     def _tab(self, pane: Pane[Any], is_front: bool) -> list[Span]:

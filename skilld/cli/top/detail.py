@@ -10,7 +10,7 @@ from textual.containers import VerticalScroll
 from textual.widgets import Static
 
 from skilld.cli.live.remote import Remote
-from skilld.cli.live.scene import blockers
+from skilld.cli.live.snapshot import blockers
 from skilld.cli.live.story import Story, tell
 from skilld.cli.top.feed import Frame
 from skilld.cli.top.tones import STYLES
@@ -53,7 +53,7 @@ class Detail(VerticalScroll):
         if found is None:
             self._show(Story("The daemon cannot tell of this run just now.", []))
         else:
-            self._show(tell(found, blockers(found.live, frame.scene.get) if found.live else ()))
+            self._show(tell(found, blockers(found.live, frame.snapshot.get) if found.live else ()))
 
     def _explain(self, run_id: str, frame: Frame) -> Explanation | None:
         with suppress(SkilldError), Remote(self._socket) as remote:

@@ -43,7 +43,7 @@ LEGEND: Final = {
 
 
 class Dialog(ModalScreen[Result]):
-    """Dismissed with None if the operator backs out."""
+    """A dialog, dismissed with None if the operator backs out."""
 
     AUTO_FOCUS = "Input"
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss")]
@@ -109,7 +109,7 @@ class Renice(Dialog[int]):
 
 
 class Extend(Dialog[Figures]):
-    """Offers only the limits that the run has, the fullest first."""
+    """Asks how much to add. It offers only the limits that the run has, the fullest first."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("down", "app.focus_next"),
@@ -150,7 +150,7 @@ class Extend(Dialog[Figures]):
 
 
 def _line(text: str) -> Text:
-    """A `str` would be read as markup."""
+    """Literal text, since a `str` would be read as markup."""
     return Text(plain(text))
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Final, NamedTuple
 
 from skilld.cli.live.remote import typed
-from skilld.cli.live.scene import Scene
+from skilld.cli.live.snapshot import Snapshot
 from skilld.client.connection import Connection
 from skilld.errors import SkilldError
 from skilld.status import RunStatus
@@ -16,7 +16,7 @@ RETRY_SECONDS: Final = 0.25
 
 
 class Frame(NamedTuple):
-    scene: Scene
+    snapshot: Snapshot
     summary: Summary
 
 
@@ -24,8 +24,8 @@ def subscribe(connection: Connection, interval_ms: int) -> None:
     connection.call("subscribe", interval_ms=interval_ms)
 
 
-def frames(connection: Connection, before: Scene | None = None) -> Iterator[Frame]:
-    """Ends only by raising `DaemonUnavailable`."""
+def frames(connection: Connection, before: Snapshot | None = None) -> Iterator[Frame]:
+    """The daemon's frames. It ends only by raising `DaemonUnavailable`."""
     runs: list[RunStatus] = []
     while True:
         for message in connection.notifications(QUIET_SECONDS):
@@ -35,7 +35,7 @@ def frames(connection: Connection, before: Scene | None = None) -> Iterator[Fram
                 summary = typed(message["params"], Summary)
                 # A run that ended while the frame was being built is in both.
                 ended = {record.run for record in summary.endings}
-                before, runs = Scene((run for run in runs if run.run not in ended), before), []
+                before, runs = Snapshot((run for run in runs if run.run not in ended), before), []
                 yield Frame(before, summary)
         # Tells a slow interval from a frozen daemon.
         connection.hello()
@@ -71,7 +71,7 @@ class Feed(threading.Thread):
         with Connection(self._socket) as connection:
             connection.hello()
             subscribe(connection, self._interval_ms)
-            for frame in frames(connection, self.frame.scene if self.frame else None):
+            for frame in frames(connection, self.frame.snapshot if self.frame else None):
                 if self._closed.is_set():
                     return
                 self.frame, self.outage = frame, None

@@ -4,7 +4,7 @@ from typing import Final
 
 from skilld import figures
 from skilld.cli.live import columns, meters
-from skilld.cli.live.scene import is_waiting
+from skilld.cli.live.snapshot import is_waiting
 from skilld.cli.top.feed import Frame
 from skilld.tables import ROOMY_CELLS, Span, bar, cells
 from skilld.text import counted, plain
@@ -21,7 +21,7 @@ def masthead(frame: Frame, width: int) -> list[list[Span]]:
 
 
 def _totals(frame: Frame) -> list[list[Span]]:
-    summary, entries = frame.summary, frame.scene.entries.values()
+    summary, entries = frame.summary, frame.snapshot.entries.values()
     waiting = sum(is_waiting(entry.status) for entry in entries)
     parts = [[Span("skilld", "heading")]]
     if summary.mode == "observe":

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any, Final, Generic, NamedTuple
 
 from skilld.cli.live import columns
-from skilld.cli.live.scene import Entry, matcher, words_of
+from skilld.cli.live.snapshot import LiveRun, matcher, words_of
 from skilld.cli.top.feed import Frame
-from skilld.tables import Column, Row
+from skilld.tables import Column, RowT
 from skilld.text import NO_SKILL
 
 SORTS: Final = {column.title.lower(): column for column in columns.RUNS if column.order}
@@ -17,7 +17,7 @@ class Lens(NamedTuple):
     """What the operator chose to see. With no `sort`, runs form a tree."""
 
     filter: str = ""
-    sort: Column[Entry] | None = None
+    sort: Column[LiveRun] | None = None
     is_reversed: bool = False
 
     def with_next_sort(self) -> "Lens":
@@ -27,7 +27,7 @@ class Lens(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Pane(Generic[Row]):
+class Pane(Generic[RowT]):
     """
     Attributes:
         words: what a filter looks at in a row.
@@ -37,18 +37,18 @@ class Pane(Generic[Row]):
 
     title: str
     when_empty: str
-    columns: Sequence[Column[Row]]
-    rows: Callable[[Frame], list[Row]]
-    words: Callable[[Row], str]
-    key: Callable[[Row], Hashable]
-    run: Callable[[Row], str | None] = lambda _: None
+    columns: Sequence[Column[RowT]]
+    rows: Callable[[Frame], list[RowT]]
+    words: Callable[[RowT], str]
+    key: Callable[[RowT], Hashable]
+    run: Callable[[RowT], str | None] = lambda _: None
 
 
 RUNS: Final = Pane(
     "Runs",
     "No runs are live. Try: skilld run hello -- sleep 30",
     columns.RUNS,
-    rows=lambda frame: list(frame.scene.entries.values()),
+    rows=lambda frame: list(frame.snapshot.entries.values()),
     words=lambda entry: words_of(entry.status),
     key=lambda entry: entry.status.run,
     run=lambda entry: entry.status.run,
@@ -57,7 +57,7 @@ WAITING: Final = Pane(
     "Waiting",
     "Nothing is waiting.",
     columns.WAITERS,
-    lambda frame: frame.scene.waiters(),
+    lambda frame: frame.snapshot.waiters(),
     RUNS.words,
     RUNS.key,
     RUNS.run,
@@ -66,7 +66,7 @@ LOCKS: Final = Pane(
     "Locks",
     "No locks are held.",
     columns.LOCKS,
-    rows=lambda frame: frame.scene.locks(),
+    rows=lambda frame: frame.snapshot.locks(),
     words=lambda lock: f"{lock.path} {words_of(lock.holder)}",
     key=lambda lock: (lock.path, lock.holder.run),
     run=lambda lock: lock.holder.run,
@@ -106,7 +106,7 @@ def rows_of(pane: Pane[Any], frame: Frame, lens: Lens) -> list[Any]:
         return not lens.filter or matches(pane.words(row))
 
     if pane is RUNS and lens.sort is None:
-        return frame.scene.tree(keep if lens.filter else None)
+        return frame.snapshot.tree(keep if lens.filter else None)
     rows = list(filter(keep, pane.rows(frame)))
     if pane is RUNS and lens.sort is not None:
         rows.sort(key=lens.sort.order, reverse=lens.is_reversed)

@@ -18,13 +18,13 @@ from skilld.model import Record
 _NEVER_ESCAPED: Final = re.compile(r"[A-Za-z0-9_.:-]+")
 
 
-class Recalled(NamedTuple):
+class EndedRun(NamedTuple):
     record: Record
     # Its children, and spend that was reported late.
     under: list[Record]
 
 
-def recall(state: Path, word: str) -> Recalled | None:
+def find_ended(state: Path, word: str) -> EndedRun | None:
     """The run that has `word` as its id or its tail, else the last run of that skill."""
     matches: dict[str, Line] = {}
     under: list[Line] = []
@@ -41,15 +41,15 @@ def recall(state: Path, word: str) -> Recalled | None:
     if word not in matches and len(matches) > 1:
         raise ambiguous(word, matches.values())
     if found := matches.get(word) or next(iter(matches.values()), None):
-        return _recalled(found, under)
+        return _with_children(found, under)
     if last is None:
         return None
     lines = _lines_near(state, last.run, Skipped()) if last.run else ()
-    return _recalled(last, [line for line in lines if line.parent == last.run])
+    return _with_children(last, [line for line in lines if line.parent == last.run])
 
 
-def _recalled(found: Line, under: list[Line]) -> Recalled:
-    return Recalled(as_record(found), [as_record(x) for x in under if x.parent == found.run])
+def _with_children(found: Line, under: list[Line]) -> EndedRun:
+    return EndedRun(as_record(found), [as_record(x) for x in under if x.parent == found.run])
 
 
 def _lines_near(state: Path, word: str, skipped: Skipped) -> Iterator[Line]:

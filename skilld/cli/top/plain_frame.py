@@ -13,7 +13,7 @@ from skilld.cli.top.panes import ENDED, PANES, RUNS, TODAY, Lens, empty_text, ro
 MAX_PAST_ROWS: Final = 10
 
 
-def snapshot(frame: Frame, lens: Lens) -> Iterator[str]:
+def plain_lines(frame: Frame, lens: Lens) -> Iterator[str]:
     yield from map(tables.as_text, masthead(frame, output_width()))
     for pane in PANES:
         rows = rows_of(pane, frame, lens)

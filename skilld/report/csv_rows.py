@@ -6,15 +6,17 @@ from typing import Final
 
 from msgspec import structs
 
-from skilld.report.summary import Report, Row
+from skilld.report.summary import CostCentre, Report
 from skilld.text import plain
 
-_FIGURES: Final = tuple(name for name in Row.__struct_fields__ if name not in ("key", "trend"))
+_FIGURES: Final = tuple(
+    name for name in CostCentre.__struct_fields__ if name not in ("key", "trend")
+)
 _FORMULA_STARTS: Final = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 
 
 def render(report: Report) -> str:
-    """There is no total line, so that a spreadsheet's own sums come out right."""
+    """The CSV. It has no total line, so that a spreadsheet's own sums come out right."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow((report.by, *_FIGURES))
@@ -25,7 +27,7 @@ def render(report: Report) -> str:
 
 
 def _text(name: str) -> str:
-    """A spreadsheet runs a cell that starts like a formula, and may start one after a semicolon."""
+    """A name that no spreadsheet runs as a formula. Some start a new cell after a semicolon."""
     parts = plain(name).split(";")
     return ";".join(
         f"'{part}" if part.lstrip(' "').startswith(_FORMULA_STARTS) else part for part in parts

@@ -18,7 +18,7 @@ MAX_DRAWN_DEPTH: Final = 8
 
 
 @dataclass(slots=True)
-class Entry:
+class LiveRun:
     status: RunStatus
     tokens_per_second: float
     blocker: RunStatus | None = None
@@ -32,11 +32,11 @@ class Lock(NamedTuple):
     waiters: int
 
 
-class Scene:
-    def __init__(self, runs: Iterable[RunStatus], before: "Scene | None" = None) -> None:
+class Snapshot:
+    def __init__(self, runs: Iterable[RunStatus], before: "Snapshot | None" = None) -> None:
         earlier = before.entries if before else {}
-        self.entries: dict[str, Entry] = {
-            run.run: Entry(run, _rate(run, earlier.get(run.run))) for run in runs
+        self.entries: dict[str, LiveRun] = {
+            run.run: LiveRun(run, _rate(run, earlier.get(run.run))) for run in runs
         }
         for entry in self.entries.values():
             entry.blocker = self.get(entry.status.blocker)
@@ -45,13 +45,13 @@ class Scene:
         entry = self.entries.get(run_id or "")
         return entry.status if entry else None
 
-    def tree(self, keep: Callable[[Entry], bool] | None = None) -> list[Entry]:
+    def tree(self, keep: Callable[[LiveRun], bool] | None = None) -> list[LiveRun]:
         """Parents before their children. The ancestors of a run that is kept are kept too."""
         entries = list(self.entries.values())
         if keep is not None:
             kept = self._with_ancestors(filter(keep, entries))
             entries = [entry for entry in entries if entry.status.run in kept]
-        children: dict[str | None, list[Entry]] = defaultdict(list)
+        children: dict[str | None, list[LiveRun]] = defaultdict(list)
         for entry in entries:
             parent = entry.status.parent
             children[parent if parent in self.entries else None].append(entry)
@@ -65,8 +65,8 @@ class Scene:
                 stack += ((child, stem + "├ ") for child in reversed(below[:-1]))
         return rows
 
-    def waiters(self) -> list[Entry]:
-        """A caller is left out, since the work that it waits for is its own."""
+    def waiters(self) -> list[LiveRun]:
+        """The runs that wait. A caller is not one, since the work that it waits for is its own."""
         waiting = [entry for entry in self.entries.values() if is_waiting(entry.status)]
         return sorted(waiting, key=lambda e: (e.status.position or 0, -e.status.wait_ms))
 
@@ -90,7 +90,7 @@ class Scene:
                 family.add(entry.status.run)
         return len(family) - 1
 
-    def _with_ancestors(self, entries: Iterable[Entry]) -> set[str]:
+    def _with_ancestors(self, entries: Iterable[LiveRun]) -> set[str]:
         found: set[str] = set()
         for entry in entries:
             run: RunStatus | None = entry.status
@@ -122,7 +122,7 @@ def words_of(run: RunStatus) -> str:
 
 
 def matcher(text: str) -> Callable[[str], bool]:
-    """Every word must occur, in any case, and a word after `!` must not."""
+    """A filter. Every word must occur, in any case, and a word after `!` must not."""
     words = text.casefold().split()
     wanted = [word for word in words if not word.startswith("!")]
     unwanted = [word[1:] for word in words if word.startswith("!") and word != "!"]
@@ -134,7 +134,7 @@ def matcher(text: str) -> Callable[[str], bool]:
     return matches
 
 
-def _rate(run: RunStatus, before: Entry | None) -> float:
+def _rate(run: RunStatus, before: LiveRun | None) -> float:
     if before is None or run.age_ms < RATE_MS:
         return run.tokens * 1000 / max(run.age_ms, MIN_RATE_MS)
     elapsed_ms = max(run.age_ms - before.status.age_ms, 1)
