@@ -46,7 +46,7 @@ Caps.charge = lambda *_: []
 }
 # Building them is the slowest thing that a new daemon does, and would try a short patience.
 NO_LIST_PRICES = """
-from skilld.ledger.prices import Prices
+from skilld.pricing.prices import Prices
 Prices.prepare = lambda _: None
 """
 
