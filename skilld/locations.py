@@ -7,6 +7,8 @@ import os
 
 LEDGER_NAME = "accounting.jsonl"
 SPOOL_NAME = "spool"
+# Not `.jsonl`, which a daemon that knows no turns would set aside as unreadable.
+SPOOLED_TURN_SUFFIX = ".turn"
 
 
 def default_socket_folder() -> str:

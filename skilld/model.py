@@ -8,6 +8,7 @@ Tier = Literal["meta", "platform", "engineering", "domain", "creative"]
 Origin = Literal["interactive", "cron", "background"]
 State = Literal["queued", "running", "calling", "blocked", "suspended", "done"]
 Verdict = Literal["go", "wait", "stop"]
+TurnVerdict = Literal["go", "wait", "refuse", "wrap_up", "stop", "over"]
 Outcome = Literal[
     "ok", "error", "cancelled", "budget_exceeded", "cycle", "deadlock", "refused", "lost"
 ]
@@ -126,6 +127,29 @@ class Answer(Struct, omit_defaults=True, gc=False):
     partials: "list[Partial] | None" = None
 
 
+class TurnSkill(Struct, frozen=True, omit_defaults=True, gc=False):
+    name: str
+    pasted: bool = False
+
+
+class TurnAnswer(Struct, omit_defaults=True, gc=False):
+    """The daemon's decision about one request of a turn. `docs/turns.md` describes each field."""
+
+    verdict: TurnVerdict
+    run: str | None = None
+    reason: str | None = None
+    message: str | None = None
+    budget_field: BudgetField | None = None
+    cycle: tuple[str, ...] | None = None
+    marker: str | None = None
+    text: str | None = None
+    notes: tuple[str, ...] = ()
+    skills: tuple[TurnSkill, ...] = ()
+    deferred: tuple[str, ...] = ()
+    interrupt: bool = False
+    unheard: bool = False
+
+
 class Partial(Struct, frozen=True, gc=False):
     """What a child had done when it ended, on its way to the parent."""
 
@@ -171,6 +195,11 @@ class Record(Struct, omit_defaults=True, gc=False):
     message: str | None = None
     cycle: tuple[str, ...] | None = None
     lane: str | None = None
+    host: str | None = None
+    job: str | None = None
+    conversation: str | None = None
+    project: str | None = None
+    provider: str | None = None
     follows: bool = False
     detached: bool = False
     # The nearest run whose budget this one drew on, where that is not `parent`; "" for none.

@@ -31,6 +31,11 @@ class RunStatus(Struct, gc=False):
     used: Figures
     holds: tuple[str, ...]
     wants: tuple[str, ...]
+    host: str | None = None
+    job: str | None = None
+    conversation: str | None = None
+    project: str | None = None
+    provider: str | None = None
     stopped: bool = False
     reason: str | None = None
     message: str | None = None

@@ -81,6 +81,14 @@ class Catalog:
         holder = self if name in self._by_name else self._fallback or self
         return Policy(skill.name, self._with_own_names(skill.manifest), holder.cycle_from(skill))
 
+    def name_of_file(self, path: str, workdir: str | None) -> str | None:
+        """A name that leads to the skill whose SKILL.md a model reads by that path."""
+        path = os.path.join(workdir or "/", os.path.expanduser(path))
+        if "\0" in path or os.path.basename(path) != "SKILL.md":
+            return None
+        folders = map(os.path.dirname, (os.path.normpath(path), os.path.realpath(path)))
+        return next(filter(self.find, folders), None)
+
     def dependencies(self, skill: Skill) -> tuple[Skill, ...]:
         """The skills that `depends_on` names, in its order."""
         found = (self._dependency(skill, name) for name in skill.manifest.depends_on)
@@ -215,5 +223,6 @@ def _aliases(root: Root, skill: Skill) -> list[str]:
         f"{root.plugin}:{skill.name}" if root.plugin else "",
         re.sub(r"-+", "-", slash_command).strip("-"),
         os.path.dirname(skill.path),
+        os.path.dirname(skill.real_path),
     ]
     return [alias for alias in aliases if alias]

@@ -69,6 +69,11 @@ class LoadingSection(Section, frozen=True):
     match: bool = False
 
 
+class LoopsSection(Section, frozen=True):
+    max_calls_without_progress: Positive = 30
+    seconds_per_free_call: Period = 30
+
+
 class LedgerSection(Section, frozen=True):
     sync: Literal["second", "always"] = "second"
     rotate_megabytes: Annotated[float, Meta(ge=0.001, le=10**6)] = 64
@@ -156,8 +161,9 @@ class Config(Section, frozen=True):
     max_lock_hold_seconds: Period | None = None
     max_depth: Positive = 8
     max_descendants: Positive = 256
-    max_activations: Positive = 25
-    max_repeats: Positive = 20
+    max_activations: Positive | None = None
+    max_repeats: Positive | None = None
+    loops: LoopsSection = LoopsSection()
     lock_root: str = "~"
     socket_group: str | None = None
     skills: dict[str, SkillSection] = {}

@@ -1,44 +1,38 @@
 """The methods that agents call: each translates its request into one kernel event."""
 
 import time
-from typing import Final
-
-from msgspec import structs
 
 from skilld import protocol
 from skilld.daemon import lock_paths
 from skilld.daemon.driver import Driver
 from skilld.daemon.holds import Holds
+from skilld.daemon.places import Places
 from skilld.daemon.pricing import Pricing
-from skilld.daemon.rpc import Method, Request
+from skilld.daemon.rpc import Method, Request, Wait
 from skilld.daemon.skills import Skills
 from skilld.daemon.ties import Ties
 from skilld.kernel import events
 from skilld.kernel.run import Ending
-from skilld.model import Answer, Manifest, Record, host_of_lane
-from skilld.protocol import ProtocolError
+from skilld.kernel.turns.state import admit_event
+from skilld.model import Answer, Record
 from skilld.timestamps import timestamp
-
-MAX_HEARD_PROFILES: Final = 1000
 
 
 class AgentMethods:
-    """
-    Attributes:
-        heard: for each profile, the monotonic time at which it last admitted a run.
-    """
-
     def __init__(
-        self, driver: Driver, skills: Skills, pricing: Pricing, holds: Holds, ties: Ties
+        self,
+        driver: Driver,
+        skills: Skills,
+        places: Places,
+        pricing: Pricing,
+        holds: Holds,
+        ties: Ties,
     ) -> None:
-        self.heard: dict[str, float] = {}
-        # The host of each run whose lane does not show it.
-        self._hosts: dict[str, str] = {}
-        self._driver, self._skills, self._pricing = driver, skills, pricing
-        self._holds, self._ties = holds, ties
+        self._driver, self._skills, self._places = driver, skills, places
+        self._pricing, self._holds, self._ties = pricing, holds, ties
         self.methods = {
-            "admit": Method(protocol.Admit, self._admit, skills.before_admit),
-            "resolve": Method(protocol.Resolve, self._resolve, skills.before_admit),
+            "admit": Method(protocol.Admit, self._admit, self._before_admit),
+            "resolve": Method(protocol.Resolve, self._resolve, self._before_admit),
             "checkpoint": Method(protocol.Checkpoint, self._checkpoint),
             "charge": Method(protocol.Charge, self._charge, pricing.before_charge),
             "renew": Method(protocol.Renew, self._renew),
@@ -47,12 +41,12 @@ class AgentMethods:
             "finish": Method(protocol.Finish, self._finish),
         }
 
+    def _before_admit(self, params: protocol.Admit | protocol.Resolve) -> Wait | None:
+        return self._skills.before_lookup(is_needed=params.skill is not None)
+
     def _admit(self, params: protocol.Admit, request: Request) -> object:
-        host = self._host(params)
-        event = self._admit_event(params, host)
+        event = self._admit_event(params)
         answer = self._driver.ask(event)
-        if host is not None and not answer.read:
-            self._remember_host(answer.run, host)
         if event.skill != params.skill:
             answer.skill = event.skill
         if answer.state != "done" and not answer.read:
@@ -64,76 +58,31 @@ class AgentMethods:
             return answer
         return self._holds.answer(request, answer, events.Poll(answer.run), params.wait_ms)
 
+    def _admit_event(self, params: protocol.Admit) -> events.Admit:
+        place = self._places.of_run(params)
+        event = admit_event(place, self._skills.find(params.skill, None, place))
+        # Only the kernel remembers the profile of a parent that has ended.
+        event.profile, event.parent, event.key = params.profile, params.parent, params.key
+        event.follows, event.detached = params.follows, params.detached
+        event.load, event.pasted_tokens = params.load, params.pasted_tokens
+        return event
+
     def _resolve(self, params: protocol.Resolve, _: Request) -> dict[str, str]:
-        profile, workdir = self._place(params)
-        return {"skill": self._skills.own_name(params.skill, profile, workdir, self._host(params))}
-
-    def _place(self, params: protocol.Admit | protocol.Resolve) -> tuple[str, str | None]:
-        """The profile and the workdir, which are the parent's unless given."""
-        if params.workdir is not None and (params.workdir[0] != "/" or "\0" in params.workdir):
-            raise ProtocolError(protocol.INVALID_PARAMS, "`workdir` must be an absolute path.")
-        parent = None if params.parent is None else self._driver.board.live(params.parent)
-        profile = params.profile or (parent.profile if parent else "default")
-        return profile, params.workdir or (parent.workdir if parent else None)
-
-    def _host(self, params: protocol.Admit | protocol.Resolve) -> str | None:
-        """The host given, else the lane's, else the parent's, unless another profile is named."""
-        host = params.host or host_of_lane(params.lane)
-        profile, run_id = params.profile, params.parent
-        while host is None and run_id and (run := self._driver.board.live(run_id)):
-            if profile not in (None, run.profile):
-                break
-            host = self._hosts.get(run.id) or host_of_lane(run.lane)
-            profile, run_id = run.profile, run.parent
-        return host
-
-    def _remember_host(self, run_id: str, host: str) -> None:
-        runs = self._driver.board.runs
-        if run_id in runs and host != host_of_lane(runs[run_id].lane):
-            self._hosts[run_id] = host
-            if len(self._hosts) > 2 * len(runs):
-                self._hosts = {live: self._hosts[live] for live in self._hosts if live in runs}
-
-    def _admit_event(self, params: protocol.Admit, host: str | None) -> events.Admit:
-        profile, workdir = self._place(params)
-        if profile in self.heard or len(self.heard) < MAX_HEARD_PROFILES:
-            self.heard[profile] = time.monotonic()
-        skill, manifest, cycle = self._skills.policy(params.skill, profile, workdir, host)
-        carried = params.carried_skill
-        return events.Admit(
-            skill,
-            self._with_resolved_paths(manifest, workdir) if manifest.writes_to else manifest,
-            params.profile,
-            params.origin,
-            params.lane,
-            params.workdir,
-            params.parent,
-            params.follows,
-            params.detached,
-            params.load,
-            params.pasted_tokens,
-            carried and self._skills.own_name(carried, profile, workdir, host),
-            cycle,
-            params.key,
-        )
-
-    def _with_resolved_paths(self, manifest: Manifest, workdir: str | None) -> Manifest:
-        paths = lock_paths.resolve(manifest.writes_to, workdir, self._driver.config.lock_root)
-        return structs.replace(manifest, writes_to=paths)
+        place = self._places.of(params, self._driver.board.live(params.parent or ""))
+        return {"skill": self._skills.own_name(params.skill, place)}
 
     def _checkpoint(self, params: protocol.Checkpoint, request: Request) -> object:
-        reservation = self._pricing.reservation(params)
+        reserve = params.reserve
+        reservation = None if reserve is None else self._pricing.reservation(reserve, params)
         is_tool = params.tool is not None
         event = events.Checkpoint(
-            params.run, is_tool, reservation, params.key, params.provider, params.model
+            params.run, is_tool, reservation, params.key, params.provider, params.model, params.tool
         )
         return self._holds.answer(request, self._driver.ask(event), event, params.wait_ms)
 
     def _charge(self, params: protocol.Charge, _: Request) -> Answer:
-        call = self._pricing.call(params)
-        event = events.Charge(
-            params.run, call, params.fingerprint, params.key, params.provider, params.retry_after_ms
-        )
+        call, result = self._pricing.call_if_any(params), result_of(params)
+        event = events.Charge(params.run, call, result, params.key, params.retry_after_ms)
         return self._driver.ask(event)
 
     def _renew(self, params: protocol.Renew, request: Request) -> object:
@@ -164,3 +113,11 @@ class AgentMethods:
         # A deferred run has no ledger line, and so was never given a time.
         ending.record.t = ending.record.t or timestamp(time.time())
         return ending.record
+
+
+def result_of(params: protocol.Call | protocol.ToolResult) -> events.Result | None:
+    if params.fingerprint is None:
+        return None
+    return events.Result(
+        params.fingerprint, params.shape, params.arguments, params.failed, params.duration_ms
+    )

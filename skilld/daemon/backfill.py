@@ -5,24 +5,26 @@ import logging
 import os
 import stat
 import time
-from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import trio
 
 from skilld import protocol
-from skilld.daemon.clock import PERIODS, windows_at
+from skilld.daemon.clock import periods_holding, unix_seconds_of
 from skilld.daemon.driver import Driver
+from skilld.daemon.places import Places
 from skilld.daemon.pricing import Pricing
 from skilld.daemon.problems import Problems, cause_of
 from skilld.daemon.rpc import Method, Request, Wait
 from skilld.daemon.skills import Skills
+from skilld.daemon.turn_methods import TurnMethods
 from skilld.errors import SkilldError
 from skilld.kernel import events
+from skilld.kernel.turns.state import admit_event
 from skilld.ledger import reader
-from skilld.locations import SPOOL_NAME
-from skilld.model import host_of_lane
+from skilld.locations import SPOOL_NAME, SPOOLED_TURN_SUFFIX
 from skilld.protocol import ProtocolError
 from skilld.text import counted
 from skilld.timestamps import timestamp
@@ -31,8 +33,11 @@ log = logging.getLogger("skilld")
 
 
 class Backfills:
-    def __init__(self, driver: Driver, skills: Skills, pricing: Pricing) -> None:
-        self._driver, self._skills, self._pricing = driver, skills, pricing
+    def __init__(
+        self, driver: Driver, skills: Skills, places: Places, pricing: Pricing, turns: TurnMethods
+    ) -> None:
+        self._driver, self._skills, self._places = driver, skills, places
+        self._pricing, self._turns = pricing, turns
         self.problems = Problems()
         self.methods = {
             "record": Method(protocol.Backfill, self._record, self._before_record),
@@ -94,54 +99,49 @@ class Backfills:
             if os.path.lexists(path):
                 log.error("Cannot read %s: %s. It is kept as .rejected.", path, cause_of(error))
             return False
+        is_turn = path.suffix == SPOOLED_TURN_SUFFIX
+        method = self._turns.methods["turn.end"] if is_turn else self.methods["record"]
         for line in filter(bytes.strip, lines):
             try:
-                params = msgspec.json.decode(line, type=protocol.Backfill)
-                if wait := self._before_record(params):
+                params: Any = method.decode(line)
+                if method.before and (wait := method.before(params)):
                     self._driver.commit()
                     await wait()
-                self._record(params)
+                (self._turns.end if is_turn else self._record)(params)
             except (ValueError, msgspec.DecodeError, RecursionError, ProtocolError) as error:
                 log.error("Cannot read a line of %s: %s. It is kept as .rejected.", path, error)
                 is_whole = False
         return is_whole
 
     def _before_record(self, params: protocol.Backfill) -> Wait | None:
-        waits = map(self._pricing.before_charge, params.calls)
-        return next(filter(None, waits), None) or self._skills.before_admit(params)
+        waits = filter(None, map(self._pricing.before_charge, params.calls))
+        return next(waits, None) or self._skills.before_lookup(is_needed=params.skill is not None)
 
     def _record(self, params: protocol.Backfill, _: Request | None = None) -> dict[str, bool]:
-        done_seconds = time.time() if params.t is None else _unix_seconds(params.t)
+        done_seconds = time.time() if params.t is None else unix_seconds_of(params.t)
         charges = tuple(
-            events.Charge(call.run or "", self._pricing.call(call, done_seconds), key=call.key)
+            events.Charge(
+                call.run or "", self._pricing.call_if_any(call, done_seconds), key=call.key
+            )
             for call in params.calls
         )
-        host = params.host or host_of_lane(params.lane)
-        skill, manifest, _cycle = self._skills.policy(
-            params.skill, params.profile, params.workdir, host
-        )
-        zone = self._driver.config.timezone
-        then, now = (windows_at(at, zone).by_period for at in (done_seconds, time.time()))
+        place = self._places.of(params)
         is_new = not self._driver.board.is_repeat("record", "", params.key)
         event = events.Backfill(
             params.key,
-            skill,
-            manifest,
-            params.profile,
-            params.origin,
+            admit_event(place, self._skills.find(params.skill, None, place)),
             charges,
-            params.lane,
             timestamp(done_seconds),
             params.wall_ms,
             params.tool_calls,
-            tuple(period for period in PERIODS if then[period] == now[period]),
+            periods_holding(done_seconds, self._driver.config.timezone),
         )
         self._driver.tell(event)
         return {"recorded": is_new}
 
     def _import(self, params: protocol.Import, _: Request) -> dict[str, int]:
         for record in params.records:
-            _unix_seconds(record.t)
+            unix_seconds_of(record.t)
         skipped = reader.Skipped()
         reader.decode(msgspec.json.Encoder().encode_lines(params.records), skipped)
         if skipped.damaged or skipped.newer:
@@ -162,17 +162,7 @@ def _spool_files(folder: Path) -> dict[str, Path]:
     files = {}
     with contextlib.suppress(FileNotFoundError):
         for path in sorted(folder.iterdir()):
-            if path.suffix == ".jsonl":
+            if path.suffix in (".jsonl", SPOOLED_TURN_SUFFIX):
                 with contextlib.suppress(FileNotFoundError):
                     files[f"{path.name!a} {path.lstat().st_size}"] = path
     return files
-
-
-def _unix_seconds(text: str) -> float:
-    with contextlib.suppress(ValueError):
-        moment = datetime.fromisoformat(text)
-        if 1970 < moment.year < 9000:
-            # Nudged, so that the milliseconds survive being a float.
-            return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() + 0.0001
-    message = f"`t` must be a time such as 2026-01-31T09:30:00Z, not {text[:64]!r}."
-    raise ProtocolError(protocol.INVALID_PARAMS, message)

@@ -1,10 +1,13 @@
 """The windows of caps, by the calendar."""
 
+import contextlib
+import time
 from datetime import UTC, datetime, timedelta
 from typing import Final, NamedTuple
 from zoneinfo import ZoneInfo
 
 from skilld.kernel.events import Window
+from skilld.protocol import INVALID_PARAMS, ProtocolError
 
 PERIODS: Final = ("hour", "day", "week", "month")
 
@@ -41,3 +44,20 @@ def windows_at(unix_seconds: float, timezone: str | None) -> Windows:
         for period, (label, end) in bounds.items()
     }
     return Windows(by_period, hour_seconds, min(end for _, end in bounds.values()))
+
+
+def unix_seconds_of(text: str) -> float:
+    """Reads the `t` of a request."""
+    with contextlib.suppress(ValueError):
+        moment = datetime.fromisoformat(text)
+        if 1970 < moment.year < 9000:
+            # Nudged, so that the milliseconds survive being a float.
+            return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() + 0.0001
+    message = f"`t` must be a time such as 2026-01-31T09:30:00Z, not {text[:64]!r}."
+    raise ProtocolError(INVALID_PARAMS, message)
+
+
+def periods_holding(unix_seconds: float, timezone: str | None) -> tuple[str, ...]:
+    """The kinds of cap window whose current one holds that time."""
+    then, now = (windows_at(at, timezone).by_period for at in (unix_seconds, time.time()))
+    return tuple(period for period in PERIODS if then[period] == now[period])

@@ -25,7 +25,8 @@ from skilld.kernel.events import (
     UnknownRunError,
     Woken,
 )
-from skilld.model import Answer, Record
+from skilld.kernel.turns.events import TurnEvent
+from skilld.model import Answer, Record, TurnAnswer
 from skilld.timestamps import timestamp
 
 NO_WINDOWS: Final = Windows({}, 0, 0)
@@ -73,10 +74,15 @@ class Driver:
 
     def ask(self, event: Event) -> Answer:
         answer = self.tell(event)
-        assert answer is not None
+        assert type(answer) is Answer
         return answer
 
-    def tell(self, event: Event) -> Answer | None:
+    def ask_turn(self, event: TurnEvent) -> TurnAnswer:
+        answer = self.tell(event)
+        assert type(answer) is TurnAnswer
+        return answer
+
+    def tell(self, event: Event) -> Answer | TurnAnswer | None:
         """Apply an event. Nobody may be told of its result before `commit`."""
         now_ms = self._epoch_ms + int(self._clock.current_time() * 1000)
         self._keep_real_time(now_ms)
@@ -169,7 +175,7 @@ class Driver:
             self.unix_offset_ms = unix_offset_ms
             self._handle(RealTime(unix_offset_ms), now_ms)
 
-    def _handle(self, event: Event, now_ms: int) -> Answer | None:
+    def _handle(self, event: Event, now_ms: int) -> Answer | TurnAnswer | None:
         self._check()
         try:
             effects = self.kernel.handle(event, now_ms)
@@ -185,10 +191,10 @@ class Driver:
         if self._broken is not None:
             raise BrokenInvariantError from self._broken
 
-    def _sort(self, effects: list[Effect]) -> Answer | None:
+    def _sort(self, effects: list[Effect]) -> Answer | TurnAnswer | None:
         # An `isinstance` that fails takes five times as long on msgspec's classes.
         for effect in effects:
-            if type(effect) is Answer:
+            if type(effect) is Answer or type(effect) is TurnAnswer:
                 return effect
             if type(effect) is Woken:
                 self._woken[effect.run] = None

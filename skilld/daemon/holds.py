@@ -8,7 +8,7 @@ from skilld.daemon.connection import Connection
 from skilld.daemon.driver import Driver
 from skilld.daemon.rpc import HELD, Request, error_reply
 from skilld.kernel.events import Acquire, Event, Pin, Renew
-from skilld.model import Answer
+from skilld.model import Answer, TurnAnswer
 
 # Past either limit a request is answered at once, and its client asks again.
 MAX_HELD: Final = 100_000
@@ -16,10 +16,11 @@ MAX_HELD_PER_RUN: Final = 256
 
 
 class Hold:
-    __slots__ = ("again", "answer", "request", "scope")
+    __slots__ = ("again", "answer", "request", "run", "scope")
 
-    def __init__(self, request: Request, answer: Answer, again: Event) -> None:
+    def __init__(self, request: Request, answer: Answer | TurnAnswer, again: Event) -> None:
         self.request, self.answer, self.again = request, answer, again
+        self.run = answer.run or ""
         self.scope = trio.CancelScope()
 
 
@@ -32,20 +33,22 @@ class Holds:
         self._of_connection: dict[Connection, dict[Hold, None]] = {}
         driver.on_woken.append(self._wake)
 
-    def answer(self, request: Request, answer: Answer, again: Event, wait_ms: int) -> object:
+    def answer(
+        self, request: Request, answer: Answer | TurnAnswer, again: Event, wait_ms: int
+    ) -> object:
         """`answer`, or `HELD` if the event `again` may get a better one in time."""
         if not wait_ms or _is_final(answer, again):
             return answer
-        if self.count >= MAX_HELD or len(self._of_run.get(answer.run, ())) >= MAX_HELD_PER_RUN:
-            return answer
         hold, connection = Hold(request, answer, again), request.connection
+        if self.count >= MAX_HELD or len(self._of_run.get(hold.run, ())) >= MAX_HELD_PER_RUN:
+            return answer
         if connection not in self._of_connection:
             self._of_connection[connection] = {}
             connection.on_close.append(lambda: self._drop(connection))
         self._of_connection[connection][hold] = None
-        self._of_run.setdefault(answer.run, []).append(hold)
+        self._of_run.setdefault(hold.run, []).append(hold)
         self.count += 1
-        self._driver.tell(Pin(answer.run, 1))
+        self._driver.tell(Pin(hold.run, 1))
         self._nursery.start_soon(self._expire, hold, wait_ms)
         return HELD
 
@@ -75,19 +78,22 @@ class Holds:
 
     def _ask_again(self, hold: Hold, *, may_wait: bool) -> None:
         try:
-            before, answer = hold.answer, self._driver.ask(hold.again)
+            before, answer = hold.answer, self._driver.tell(hold.again)
         except Exception as error:
             # A daemon that was frozen can find that the run has both ended and been forgotten.
             reply = error_reply(self._driver, "serve a held request", error)
             self._forget(hold)
             hold.request.connection.reply_error(hold.request.id, *reply)
             return
-        # The kernel says these once, and the client has not heard them yet.
-        answer.skill, answer.warning = before.skill, answer.warning or before.warning
-        if before.partials:
-            answer.partials = before.partials + (answer.partials or [])
+        assert answer is not None
+        if type(answer) is Answer and type(before) is Answer:
+            # The kernel says these once, and the client has not heard them yet.
+            answer.skill, answer.warning = before.skill, answer.warning or before.warning
+            if before.partials:
+                answer.partials = before.partials + (answer.partials or [])
         hold.answer = answer
-        if not may_wait or _is_final(answer, hold.again):
+        # A turn that now waits for another of its runs would not be woken here.
+        if not may_wait or answer.run != hold.run or _is_final(answer, hold.again):
             self._reply(hold)
 
     def _reply(self, hold: Hold) -> None:
@@ -95,7 +101,7 @@ class Holds:
         hold.request.connection.reply(hold.request.id, hold.answer)
 
     def _forget(self, hold: Hold) -> None:
-        run, connection = hold.answer.run, hold.request.connection
+        run, connection = hold.run, hold.request.connection
         hold.scope.cancel()
         self.count -= 1
         del self._of_connection[connection][hold]
@@ -105,5 +111,5 @@ class Holds:
         self._driver.tell(Pin(run, -1))
 
 
-def _is_final(answer: Answer, again: Event) -> bool:
+def _is_final(answer: Answer | TurnAnswer, again: Event) -> bool:
     return answer.verdict == "stop" if isinstance(again, Renew) else answer.verdict != "wait"

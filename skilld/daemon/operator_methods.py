@@ -34,6 +34,7 @@ class OperatorMethods:
         config = self._driver.config
         return {
             "protocol": protocol.PROTOCOL,
+            "features": protocol.FEATURES,
             "version": __version__,
             "mode": config.mode,
             "lease_seconds": config.lease_seconds,

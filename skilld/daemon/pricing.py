@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Final
 
 import trio
+from msgspec import structs
 
 from skilld import protocol
 from skilld.config import Config
@@ -15,7 +16,7 @@ from skilld.kernel.events import Call
 from skilld.model import Spend, to_nano_usd
 from skilld.pricing.prices import Prices, doubtful_rates
 from skilld.pricing.usage import hour_cache_write_tokens, read_usage
-from skilld.protocol import ProtocolError
+from skilld.protocol import ProtocolError, turns
 from skilld.text import plain
 
 # The rates are built once per install, by a second of work that need not delay the start.
@@ -60,7 +61,7 @@ class Pricing:
             self._prices = Prices(self._state, self._config.prices)
         self._prepared.set()
 
-    def before_charge(self, params: protocol.Call) -> Wait | None:
+    def before_charge(self, params: protocol.ModelUse) -> Wait | None:
         """A call charged before the rates are there would stay unpriced for good."""
         if self._prepared.is_set() or params.usage is None or params.cost_usd is not None:
             return None
@@ -71,27 +72,35 @@ class Pricing:
         with trio.move_on_after(PATIENCE_SECONDS):
             await self._prepared.wait()
 
-    def reservation(self, params: protocol.Checkpoint) -> Amounts | None:
-        if params.reserve is None:
-            return None
-        reservation: Amounts = {
-            "tokens": params.reserve,
-            "billed_tokens": params.reserve + params.context_tokens,
-        }
+    def reservation(self, tokens: int, params: protocol.Checkpoint | turns.Model) -> Amounts:
+        reservation: Amounts = {"tokens": tokens, "billed_tokens": tokens + params.context_tokens}
         if params.model:
             # The rates can be built while the model answers, so that its charge need not wait.
             self._needed.set()
-            guess = Spend(input_tokens=params.context_tokens, output_tokens=params.reserve)
+            guess = Spend(input_tokens=params.context_tokens, output_tokens=tokens)
             cost = self._prices.cost_nano_usd(guess, params.model, params.provider)
             reservation["cost_nano_usd"] = cost or 0
         return reservation
 
-    def call(self, params: protocol.Call, unix_seconds: float | None = None) -> Call | None:
-        """None if the request only reports a tool's fingerprint."""
+    def call_if_any(self, params: protocol.Call, unix_seconds: float | None = None) -> Call | None:
+        """None if the request only reports a tool's result."""
+        has_spend = (params.usage, params.tokens, params.cost_usd) != (None, None, None)
+        if params.fingerprint is not None and not has_spend:
+            return None
+        return self.call(params, unix_seconds)
+
+    def call_or_estimate(self, params: protocol.ModelUse, unix_seconds: float | None) -> Call:
+        """A turn cannot take back one report, so usage that cannot be read must not fail it."""
+        try:
+            return self.call(params, unix_seconds)
+        except ProtocolError as error:
+            log.warning("%s The call is estimated.", plain(str(error)))
+            guess = structs.replace(params, usage=None, tokens=turns.RESERVE_TOKENS, estimated=True)
+            return self.call(guess, unix_seconds)
+
+    def call(self, params: protocol.ModelUse, unix_seconds: float | None = None) -> Call:
         cost = None if params.cost_usd is None else to_nano_usd(params.cost_usd)
         if params.usage is None:
-            if params.fingerprint is not None and params.tokens is None and cost is None:
-                return None
             spend = Spend(params.tokens or 0)
         else:
             try:
@@ -115,7 +124,8 @@ class Pricing:
             if params.model and params.usage is not None:
                 self._note_unpriced(params.model)
         counted, has_usage = params.tokens is not None, params.usage is not None
-        return Call(spend, counted, has_usage, params.model or None, params.estimated)
+        model, provider = params.model or None, params.provider or None
+        return Call(spend, counted, has_usage, model, params.estimated, provider)
 
     def _note_unpriced(self, model: str) -> None:
         if model not in self._unpriced_models and len(self._unpriced_models) < MAX_UNPRICED_MODELS:

@@ -17,10 +17,12 @@ from skilld.daemon.listener import Listener
 from skilld.daemon.loading import Loading
 from skilld.daemon.notify import Notifier
 from skilld.daemon.operator_methods import OperatorMethods
+from skilld.daemon.places import Places
 from skilld.daemon.pricing import Pricing
 from skilld.daemon.rpc import Rpc
 from skilld.daemon.skills import Skills
 from skilld.daemon.ties import Ties
+from skilld.daemon.turn_methods import TurnMethods
 from skilld.daemon.upkeep import Upkeep
 from skilld.daemon.watch import Watch
 
@@ -59,11 +61,13 @@ class Service:
         self.loading = Loading(driver, self.skills)
         upkeep = Upkeep(driver, outbox)
 
-        agents = AgentMethods(driver, self.skills, self.pricing, self.holds, Ties(driver, nursery))
+        places = Places(driver, self.skills)
+        parts = driver, self.skills, places, self.pricing, self.holds, Ties(driver, nursery)
+        agents, turns = AgentMethods(*parts), TurnMethods(*parts)
         operators = OperatorMethods(driver, self._health, fleet.refresh if fleet else None)
-        self._backfills = backfills = Backfills(driver, self.skills, self.pricing)
-        census, watch = Census(driver, agents.heard), Watch(driver, nursery)
-        for group in (agents, operators, backfills, census, watch, self.loading):
+        self._backfills = backfills = Backfills(driver, self.skills, places, self.pricing, turns)
+        census, watch = Census(driver, places.heard), Watch(driver, nursery)
+        for group in (agents, turns, operators, backfills, census, watch, self.loading):
             self.rpc.methods.update(group.methods)
 
         nursery.start_soon(driver.run_timers)

@@ -6,12 +6,13 @@ from typing import Final
 import trio
 from msgspec import structs
 
-from skilld.catalog.library import Library
+from skilld.catalog.library import Catalog, Library
+from skilld.daemon import lock_paths
 from skilld.daemon.driver import Driver
 from skilld.daemon.rpc import Wait
 from skilld.kernel.events import NO_MANIFEST
+from skilld.kernel.turns.state import Place, Skill
 from skilld.model import Manifest
-from skilld.protocol import Admit, Backfill, Resolve
 
 # A busy daemon looks again in the background; one that was idle looks before it answers.
 REFRESH_SECONDS: Final = 0.5
@@ -33,10 +34,10 @@ class Skills:
         self._resolved, self._written_caps = driver.config, driver.config.caps
         self._resolve_caps()
 
-    def before_admit(self, params: Admit | Backfill | Resolve) -> Wait | None:
+    def before_lookup(self, *, is_needed: bool) -> Wait | None:
         """Work outside any skill reads no manifest, so it starts a scan but never waits for one."""
         is_stale = self.freshen() > STALE_SECONDS
-        return self._wait_for_scan if is_stale and params.skill is not None else None
+        return self._wait_for_scan if is_stale and is_needed else None
 
     def freshen(self) -> float:
         """Start a scan if one is due. Returns the library's age in seconds."""
@@ -46,18 +47,23 @@ class Skills:
             self._nursery.start_soon(self._scan_once, self._scan_done)
         return age_seconds
 
-    def policy(
-        self, name: str | None, profile: str, workdir: str | None, host: str | None
-    ) -> tuple[str | None, Manifest, tuple[str, ...] | None]:
-        """A skill's own name, its manifest, and the cycle that its dependencies reach."""
-        if name is None:
-            return None, NO_MANIFEST, None
-        catalog = self.library.catalog(profile, workdir, host)
+    def find(
+        self, name: str | None, path: str | None, place: Place, pasted_tokens: int | None = None
+    ) -> Skill | None:
+        """The skill of that name, even if no catalog has it; else the one whose file that is."""
+        name = name or (path and self._catalog(place).name_of_file(path, place.workdir))
+        if not name:
+            return None
         self._resolve_caps()
-        return catalog.policy(name, self._unlisted)
+        name, manifest, cycle = self._catalog(place).policy(name, self._unlisted)
+        if manifest.writes_to:
+            lock_root = self._driver.config.lock_root
+            paths = lock_paths.resolve(manifest.writes_to, place.workdir, lock_root)
+            manifest = structs.replace(manifest, writes_to=paths)
+        return Skill(name, manifest, cycle, pasted_tokens)
 
-    def own_name(self, name: str, profile: str, workdir: str | None, host: str | None) -> str:
-        return self.library.catalog(profile, workdir, host).own_name(name)
+    def own_name(self, name: str, place: Place) -> str:
+        return self._catalog(place).own_name(name)
 
     async def scan(self) -> None:
         """Look at the disk now, with the configuration in force."""
@@ -71,6 +77,9 @@ class Skills:
                 # Whatever is on the disk, the skills that were read before are still good.
                 log.exception("Could not read the skills again.")
             self._scanned_at = trio.current_time()
+
+    def _catalog(self, place: Place) -> Catalog:
+        return self.library.catalog(place.profile or "default", place.workdir, place.host)
 
     def _unlisted(self, name: str) -> Manifest:
         return self._driver.config.manifest_for(name, NO_MANIFEST)

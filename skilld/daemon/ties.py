@@ -34,13 +34,15 @@ class Ties:
             connection.on_close.append(lambda: self._cut(connection))
         self._tie(run, connection)
 
-    def to_process(self, run: str, pid: int, connection: Connection) -> None:
+    def to_process(self, run: str, pid: int, connection: Connection) -> bool:
+        """Returns whether the process can be watched."""
         if pid not in self._watches:
             if len(self._watches) >= MAX_WATCHED_PROCESSES or not _is_visible(pid, connection):
-                return
+                return False
             self._runs_of[pid], self._watches[pid] = {}, trio.CancelScope()
             self._nursery.start_soon(self._watch, pid, self._watches[pid])
         self._tie(run, pid)
+        return True
 
     def _tie(self, run: str, owner: Hashable) -> None:
         if run not in self._owner_of:

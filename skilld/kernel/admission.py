@@ -2,8 +2,19 @@
 
 from typing import Final
 
-from skilld.kernel import answers, deadlock, endings, leases, moves, refusals, waits
-from skilld.kernel.amounts import limits_of
+from skilld.kernel import (
+    answers,
+    budgets,
+    deadlock,
+    endings,
+    leases,
+    moves,
+    progress,
+    refusals,
+    waits,
+    wall,
+)
+from skilld.kernel.amounts import Amounts, limits_of
 from skilld.kernel.board import Board
 from skilld.kernel.dispatch import pass_slot, settle
 from skilld.kernel.events import Admit
@@ -34,6 +45,8 @@ def admit(board: Board, event: Admit) -> Answer:
         parent = None
 
     run = new_run(board, event, parent)
+    if event.load and event.turn is None and parent is not None and parent.state != "queued":
+        _note_load(board, run, parent)
     why = refusals.impossible(board, run, parent)
     if why is None and (why := refusals.forbidden(board, event, run, parent)) and board.observing:
         if why.reason == "too_many_descendants":
@@ -42,6 +55,8 @@ def admit(board: Board, event: Admit) -> Answer:
         run.would_stop, why = why.reason, None
     if why is None:
         _enter(board, run, parent)
+        if run.drawn:
+            budgets.stop_overdrawn(board, [run])
     else:
         _refuse(board, run, why)
         if parent is not None and (event.follows or event.load):
@@ -68,6 +83,11 @@ def new_run(board: Board, event: Admit, parent: Run | None) -> Run:
         workdir=event.workdir or (parent.workdir if parent else None),
         key=event.key,
         carried_skill=event.carried_skill,
+        host=event.host,
+        job=event.job,
+        conversation=event.conversation or (parent.conversation if parent else event.lane),
+        project=event.project,
+        turn=event.turn,
         pasted=event.pasted_tokens is not None,
         pasted_tokens=event.pasted_tokens or 0,
         wants=manifest.writes_to,
@@ -77,6 +97,8 @@ def new_run(board: Board, event: Admit, parent: Run | None) -> Run:
     if parent is not None:
         _relate(board, run, parent, event)
     _apply_policy(board, run, manifest.priority, parent)
+    if event.drawn:
+        _go_on_from(run, event.drawn)
     if board.caps.sections:
         inherited = board.runs[run.sponsors[0]].shares if run.sponsors else ()
         run.shares = board.caps.shares_of(run, inherited)
@@ -120,7 +142,23 @@ def _reads(board: Board, event: Admit, parent: Run | Ending) -> bool:
     return True
 
 
+def _note_load(board: Board, run: Run, parent: Run) -> None:
+    """A return to a skill is a new run of it, under what is left of its budget."""
+    progress.note_load(board, parent)
+    if progress.is_judged(board, parent) and (
+        earlier := refusals.earlier_run(board, parent, run.skill)
+    ):
+        progress.count_return(board, parent, run.name)
+        _go_on_from(run, wall.all_drawn(board, earlier))
+
+
+def _go_on_from(run: Run, drawn: Amounts) -> None:
+    run.drawn = {meter: amount for meter, amount in drawn.items() if meter in run.limits}
+
+
 def _relate(board: Board, run: Run, parent: Run, event: Admit) -> None:
+    run.host, run.job = run.host or parent.host, run.job or parent.job
+    run.project = parent.project or run.project
     run.parent, run.follows, run.detached = parent.id, event.follows, event.detached
     run.depth = parent.depth + (run.lane != parent.lane)
     run.would_stop = parent.would_stop
@@ -217,6 +255,8 @@ def _refuse_orphan(board: Board, event: Admit, parent: Ending) -> Answer:
     run = new_run(board, event, None)
     run.parent, run.profile = parent.record.run, event.profile or parent.record.profile
     run.origin = event.origin or parent.record.origin
+    for name in ("host", "job", "conversation", "project"):
+        setattr(run, name, getattr(event, name) or getattr(parent.record, name))
     message = f"{run.name} was not started, since its parent has ended."
     _refuse(board, run, Stop("parent_ended", "refused", message))
     return answers.standing(board, board.find(run.id))

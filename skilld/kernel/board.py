@@ -15,11 +15,14 @@ from skilld.kernel.providers import Providers
 from skilld.kernel.queue import PathQueue, Sorted, WaitQueue, call_rank, victim_order
 from skilld.kernel.recent import Recent
 from skilld.kernel.run import MAX_STORY_LINES, Ending, Run
+from skilld.kernel.score import Score
 from skilld.kernel.timers import Timers
+from skilld.kernel.turns.state import Turn
 from skilld.model import Partial
 
 MINUTE_MS: Final = 60_000
 DAY_MS: Final = 24 * 60 * MINUTE_MS
+RECENTS: Final = ("endings", "keys", "contexts", "abandoned", "closed_turns", "deferred")
 
 
 def _recent(limit: int, keep_ms: int) -> Any:
@@ -48,13 +51,20 @@ class Board(Struct, eq=False):
     contexts: Recent[int] = _recent(limit=10_000, keep_ms=30 * DAY_MS)
     # Paths whose holder was lost, each with its name, or "" once the next was told.
     abandoned: Recent[str] = _recent(limit=1_000, keep_ms=30 * DAY_MS)
+    # A turn is here while its own run lives, and then among the closed ones.
+    turns: dict[str, Turn] = {}
+    closed_turns: Recent[Turn] = _recent(limit=10_000, keep_ms=10 * MINUTE_MS)
+    # For each lane, the skills that its last turn deferred and never loaded.
+    deferred: Recent[tuple[str, ...]] = _recent(limit=1_000, keep_ms=30 * DAY_MS)
     providers: Providers = field(default_factory=Providers)
     changed: dict[str, Run | None] = {}
+    changed_turns: dict[str, Turn | None] = {}
     has_new_fleet: bool = False
 
     # Indexes, which a restart rebuilds from the runs.
     admit_keys: dict[str, str] = {}
     lanes: dict[str, list[Run]] = {}
+    lane_turns: dict[str, Turn] = {}
     runners: Sorted = field(default_factory=lambda: Sorted(victim_order))
     lock_holders: PathIndex[list[Run]] = field(default_factory=lambda: PathIndex(list))
     lock_waiters: PathIndex[PathQueue] = field(default_factory=lambda: PathIndex(PathQueue))
@@ -74,6 +84,9 @@ class Board(Struct, eq=False):
     pins: dict[str, int] = {}
     partials: dict[str, list[Partial]] = {}
     fingerprints: dict[str, dict[str, int]] = {}
+    # By turn, or else by the first run in the lane.
+    scores: dict[str, Score] = {}
+    closed_scores: dict[str, Score] = {}
     counts: Counter[str] = field(default_factory=Counter)
 
     # What this step has produced, and what `settle` has yet to look at. Dicts keep order.
@@ -119,6 +132,20 @@ class Board(Struct, eq=False):
     def touch(self, run: Run) -> None:
         """Journal the run with this step."""
         self.changed[run.id] = run
+
+    def find_turn(self, turn_id: str) -> Turn | None:
+        return self.turns.get(turn_id) or self.closed_turns.get(turn_id)
+
+    def touch_turn(self, turn: Turn) -> None:
+        """Journal the turn with this step."""
+        if turn.id in self.turns:
+            self.changed_turns[turn.id] = turn
+        else:
+            self.closed_turns.put(turn.id, turn, self.now_ms)
+
+    def recents(self) -> dict[str, Recent[Any]]:
+        """The tables that forget, by their names here and in the journal."""
+        return {name: getattr(self, name) for name in RECENTS}
 
     def mark_providers(self) -> None:
         if self.provider_waiters or self.provider_turns:

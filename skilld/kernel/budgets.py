@@ -14,7 +14,7 @@ OTHER_MODELS: Final = "(other)"
 
 
 def used(board: Board, payer: Run, meter: Meter) -> int:
-    return wall.used_ms(board, payer) if meter == "wall_ms" else payer.drawn.get(meter, 0)
+    return wall.budgeted_ms(board, payer) if meter == "wall_ms" else payer.drawn.get(meter, 0)
 
 
 def book(board: Board, run: Run, spend: Spend, model: str | None = None) -> None:
@@ -33,7 +33,8 @@ def book(board: Board, run: Run, spend: Spend, model: str | None = None) -> None
         if (payer := board.runs.get(sponsor)) and payer.limits:
             amounts.draw(payer.drawn, spend, payer.limits)
             board.touch(payer)
-    board.effects.append(Spent(run.skill, run.tier, run.profile, run.origin, model, spend))
+    spent = Spent(run.skill, run.tier, run.profile, run.origin, model, spend, run.host, run.job)
+    board.effects.append(spent)
 
 
 def stop_overdrawn(board: Board, payers: list[Run]) -> None:

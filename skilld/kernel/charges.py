@@ -4,15 +4,18 @@ from typing import Final
 
 from msgspec import structs
 
-from skilld.kernel import budgets, endings, reservations, throttle
+from skilld.kernel import budgets, endings, progress, reservations, throttle
 from skilld.kernel.admission import new_run
 from skilld.kernel.board import Board
-from skilld.kernel.events import Admit, Backfill, Call, Charge, Ended
+from skilld.kernel.events import Admit, Backfill, Call, Charge, Ended, Result
 from skilld.kernel.records import record_of
 from skilld.kernel.run import Ending, Run, Stop
+from skilld.kernel.turns.state import Place, admit_event
 from skilld.model import Manifest, Spend
 
 MAX_FINGERPRINTS: Final = 16
+DEFAULT_MAX_REPEATS: Final = 20
+_ADVICE: Final = "An operator can raise max_repeats in skilld.toml."
 
 
 def charge(board: Board, run: Run | Ending, event: Charge) -> None:
@@ -20,15 +23,21 @@ def charge(board: Board, run: Run | Ending, event: Charge) -> None:
         return
     board.remember("charge", event.run, event.key)
     if board.providers.sections:
-        throttle.account(board, run.permit if isinstance(run, Run) else None, run.permitted, event)
+        permit = run.permit if isinstance(run, Run) and not event.is_overtaken else None
+        throttle.account(board, permit, run.permitted or event.is_overtaken, event)
     if not isinstance(run, Run):
         if event.call is not None:
-            _charge_late(board, run, event.call)
+            _charge_late(board, run, event.call, event.is_overtaken)
         return
     if event.call is not None:
-        _charge_live(board, run, event.call)
-    if event.fingerprint is not None:
-        _watch_for_loop(board, run, event.fingerprint)
+        _charge_live(board, run, event.call, event.is_overtaken)
+    if event.result is not None and run.state != "done":
+        _watch_for_loop(board, run, event.result)
+
+
+def charge_unowned(board: Board, place: Place, call: Call) -> None:
+    """Usage of a turn whose runs are all forgotten gets a line of its own."""
+    backfill(board, Backfill(None, admit_event(place), (Charge("", call),)))
 
 
 def backfill(board: Board, event: Backfill) -> None:
@@ -36,11 +45,11 @@ def backfill(board: Board, event: Backfill) -> None:
     if board.is_repeat("record", "", event.key):
         return
     board.remember("record", "", event.key)
-    who = Admit(event.skill, event.manifest, event.profile, event.origin, event.lane)
-    run = new_run(board, who, None)
+    run = new_run(board, event.who, None)
     run.wall_ms = event.wall_ms
-    sections = board.caps.sections
-    run.shares = tuple(share for share in run.shares if sections[share[0]].per in event.periods)
+    if (periods := event.periods) is not None:
+        sections = board.caps.sections
+        run.shares = tuple(share for share in run.shares if sections[share[0]].per in periods)
     budgets.book(board, run, Spend(tool_calls=event.tool_calls))
     for spooled in event.charges:
         key = spooled.key if spooled.run else None
@@ -54,9 +63,12 @@ def backfill(board: Board, event: Backfill) -> None:
     board.effects.append(Ended(record))
 
 
-def _charge_live(board: Board, run: Run, call: Call) -> None:
-    reservations.release(board, run)
-    spend = _measure(board, run, call)
+def _charge_live(board: Board, run: Run, call: Call, is_overtaken: bool) -> None:
+    if not is_overtaken:
+        reservations.release(board, run)
+        if run.permitted and not (call.has_usage or call.spend.tokens):
+            progress.forget_call(board, run)
+    spend = _measure(board, run, call, is_overtaken)
     if run.pasted:
         _pay_together(board, run, spend, call)
     else:
@@ -65,19 +77,24 @@ def _charge_live(board: Board, run: Run, call: Call) -> None:
     budgets.stop_overdrawn(board, board.payers(run))
     if board.caps.sections and run.stop is None:
         budgets.stop_if_capped(board, run)
+    if spend.model_calls and run.stop is None and run.state != "queued":
+        progress.judge(board, run)
+        progress.count_call(board, run)
 
 
-def _charge_late(board: Board, ending: Ending, call: Call) -> None:
+def _charge_late(board: Board, ending: Ending, call: Call, is_overtaken: bool) -> None:
     """The run's line is written and never changes, so this spend gets one of its own."""
     ended = ending.record
     manifest = Manifest(ended.priority, ended.tier)
     who = Admit(ended.skill, manifest, ended.profile, ended.origin, ended.lane or ended.run)
+    who.host, who.job, who.project = ended.host, ended.job, ended.project
     run = new_run(board, who, None)
+    run.conversation = ended.conversation
     run.shares, run.sponsors = ending.shares, (ended.run, *ending.sponsors)
     run.parent, run.permitted = ended.run, ending.permitted
-    if ending.permitted:
+    if ending.permitted and not is_overtaken:
         board.endings.put(ended.run, structs.replace(ending, permitted=False), board.now_ms)
-    spend = _measure(board, run, call)
+    spend = _measure(board, run, call, is_overtaken)
     if spend == Spend():
         return
     _pay(board, run, spend, call)
@@ -87,26 +104,28 @@ def _charge_late(board: Board, ending: Ending, call: Call) -> None:
     budgets.stop_overdrawn(board, [board.runs[s] for s in run.sponsors if s in board.runs])
 
 
-def _measure(board: Board, run: Run, call: Call) -> Spend:
+def _measure(board: Board, run: Run, call: Call, is_overtaken: bool = False) -> Spend:
     """`tokens` is the output, and the growth of the prompt that is not earlier output.
 
     The whole prompt is sent again on every call, so counting it would spend any budget at once.
     """
     spend = call.spend
     if call.has_usage:
-        spend = structs.replace(spend, model_calls=int(not run.permitted))
+        spend = structs.replace(spend, model_calls=int(not (run.permitted or is_overtaken)))
         before = board.contexts.get(run.lane)
         if spend.prompt_tokens:
             board.contexts.put(run.lane, spend.prompt_tokens + spend.output_tokens, board.now_ms)
         if not call.counted:
             growth = 0 if before is None else max(spend.prompt_tokens - before, 0)
             spend.tokens = spend.output_tokens + growth
-    run.permitted = False
+    run.permitted = run.permitted and is_overtaken
     return spend
 
 
 def _pay(board: Board, run: Run, spend: Spend, call: Call) -> None:
     run.estimated = run.estimated or call.estimated
+    if call.provider and spend.billed_tokens:
+        run.provider = call.provider
     budgets.book(board, run, spend, call.model)
     if run.shares:
         board.effects += board.caps.charge(run.shares, spend)
@@ -129,16 +148,22 @@ def _pay_together(board: Board, run: Run, spend: Spend, call: Call) -> None:
         board.touch(peer)
 
 
-def _watch_for_loop(board: Board, run: Run, fingerprint: str) -> None:
+def _watch_for_loop(board: Board, run: Run, result: Result) -> None:
+    is_judged = result.shape is not None and progress.note_result(board, run, result)
+    limit = board.config.max_repeats
+    if limit is not None or not is_judged:
+        _count_repeat(board, run, result.fingerprint, limit or DEFAULT_MAX_REPEATS)
+
+
+def _count_repeat(board: Board, run: Run, fingerprint: str, limit: int) -> None:
     """Count each call since the last new one, so that polling whose output advances is let be."""
     seen = board.fingerprints.get(run.id, {})
     if fingerprint not in seen:
         seen = board.fingerprints[run.id] = dict.fromkeys(list(seen)[1 - MAX_FINGERPRINTS :], 0)
     seen[fingerprint] = count = seen.get(fingerprint, 0) + 1
-    limit = board.config.max_repeats
     repeated = f"The same call has given the same result {count} times."
     if count >= limit:
-        why = Stop("loop", "cycle", f"{repeated} Stop and hand in what you have.")
+        why = Stop("loop", "cycle", f"{repeated} Stop and hand in what you have. {_ADVICE}")
         endings.stop_with_dependents(board, run, why)
     elif count == limit // 2 and not board.observing:
         run.warning = f"{repeated} Try something else: at {limit} this run is stopped."

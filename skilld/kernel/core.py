@@ -27,7 +27,9 @@ from skilld.kernel.board import Board
 from skilld.kernel.caps import Caps
 from skilld.kernel.dispatch import settle
 from skilld.kernel.run import Run
-from skilld.model import Answer
+from skilld.kernel.turns import events as turn_events
+from skilld.kernel.turns import requests as turns
+from skilld.model import Answer, TurnAnswer
 
 RunEvent = e.Renew | e.Poll | e.Acquire | e.Release | e.Kill | e.Renice | e.Extend
 
@@ -52,7 +54,7 @@ class Kernel:
         settle(board)
 
     def handle(self, event: e.Event, now_ms: int) -> list[e.Effect]:
-        """Apply one event. If it is a request about a run, the last effect is its `Answer`.
+        """Apply one event. If it is a request about a run or turn, the last effect is its answer.
 
         Raises:
             UnknownRunError: effects of timers that fell due come with the next event's.
@@ -101,10 +103,8 @@ def _apply_to_run(board: Board, event: RunEvent) -> Answer:
     if is_from_client:
         leases.renew(board, run)
     match event:
-        case e.Renew(approval=approval) if approval is not None and run.state == "running":
-            wall.pause(board, run, "approval" if approval else None)
-            if approval:
-                throttle.release(board, run)
+        case e.Renew(approval=approval) if approval is not None:
+            permits.await_approval(board, run, approval)
         case e.Poll():
             permits.catch_up(board, run)
         case e.Acquire():
@@ -151,7 +151,7 @@ def _apply_to_board(board: Board, event: e.Event) -> None:
         case e.Configure():
             stored.configure(board, event.config)
         case e.Tick():
-            for table in (board.endings, board.keys, board.contexts, board.abandoned):
+            for table in board.recents().values():
                 table.forget(board.now_ms)
 
 
@@ -169,10 +169,14 @@ def _extend(board: Board, run: Run, amounts: Amounts) -> None:
     reservations.wake_waiters(board)
 
 
-_HANDLERS: Final[dict[type[e.Event], Callable[[Board, Any], Answer | None]]] = {
+_HANDLERS: Final[dict[type[e.Event], Callable[[Board, Any], Answer | TurnAnswer]]] = {
     e.Admit: _admit,
     e.Checkpoint: _checkpoint,
     e.Charge: _charge,
     e.Finish: _finish,
     **dict.fromkeys(get_args(RunEvent), _apply_to_run),
+    turn_events.AskModel: turns.ask,
+    turn_events.AskTool: turns.ask,
+    turn_events.PollTurn: turns.ask,
+    turn_events.EndTurn: turns.end,
 }

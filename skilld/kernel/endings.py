@@ -8,6 +8,7 @@ from skilld.kernel.dispatch import pass_slot
 from skilld.kernel.events import Ended, Woken
 from skilld.kernel.records import record_of
 from skilld.kernel.run import Ending, Run, Stop
+from skilld.kernel.turns import closing
 from skilld.model import Outcome, Partial, Spend
 
 MAX_PARTIALS: Final = 64
@@ -105,6 +106,8 @@ def publish(board: Board, run: Run, outcome: Outcome) -> None:
     # A deferred run leaves no line, unless that would lose something charged to it.
     if record.reason != "deferred" or run.spend != Spend():
         board.effects.append(Ended(record))
+    if run.turn is not None:
+        closing.run_ended(board, run)
 
 
 def _close(board: Board, run: Run, outcome: Outcome) -> None:
@@ -116,7 +119,7 @@ def _close(board: Board, run: Run, outcome: Outcome) -> None:
     if had_started:
         moves.leave_lane(board, run)
     publish(board, run, outcome)
-    for table in (board.leases, board.pins, board.partials, board.fingerprints):
+    for table in (board.leases, board.pins, board.partials, board.fingerprints, board.scores):
         table.pop(run.id, None)
     if run.parent is not None:
         root = board.ancestry(run)[0]

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from skilld.config import Config, OutageRule
 from skilld.kernel.amounts import Amounts
-from skilld.model import Answer, Manifest, Origin, Outcome, Record, Spend, Tier
+from skilld.model import Answer, Manifest, Origin, Outcome, Record, Spend, Tier, TurnAnswer
 
 NO_MANIFEST = Manifest()
 
@@ -34,6 +34,13 @@ class Admit(Event):
     carried_skill: str | None = None
     dependency_cycle: tuple[str, ...] | None = None
     key: str | None = None
+    host: str | None = None
+    job: str | None = None
+    conversation: str | None = None
+    project: str | None = None
+    # The turn that the run is a frame of, and what that frame's earlier runs drew.
+    turn: str | None = None
+    drawn: Amounts | None = None
 
 
 class Checkpoint(Event):
@@ -44,6 +51,8 @@ class Checkpoint(Event):
     key: str | None = None
     provider: str | None = None
     model: str | None = None
+    # The tool's.
+    name: str | None = None
 
 
 class Call(Struct, gc=False):
@@ -54,32 +63,40 @@ class Call(Struct, gc=False):
     has_usage: bool = False
     model: str | None = None
     estimated: bool = False
+    provider: str | None = None
+
+
+class Result(Struct, gc=False):
+    """A tool call and its result, as hashes. `docs/protocol.md` describes each field."""
+
+    fingerprint: str
+    shape: str | None = None
+    arguments: str | None = None
+    failed: bool = False
+    duration_ms: int = 0
 
 
 class Charge(Event):
     run: str
     call: Call | None = None
-    fingerprint: str | None = None
+    result: Result | None = None
     key: str | None = None
-    provider: str | None = None
     retry_after_ms: int | None = None
+    # The call was counted when it was permitted, and what is reserved now is for a later one.
+    is_overtaken: bool = False
 
 
 class Backfill(Event):
     """Work that a client did while the daemon was away."""
 
-    key: str
-    skill: str | None
-    manifest: Manifest
-    profile: str
-    origin: Origin
+    key: str | None
+    who: Admit
     charges: tuple[Charge, ...]
-    lane: str | None = None
     t: str = ""
     wall_ms: int = 0
     tool_calls: int = 0
-    # The kinds of cap window that still hold the time when it was done.
-    periods: tuple[str, ...] = ()
+    # The kinds of cap window that still hold the time when it was done, if not all of them.
+    periods: tuple[str, ...] | None = None
 
 
 class Renew(Event):
@@ -231,6 +248,8 @@ class Spent(Struct, gc=False):
     origin: Origin
     model: str | None
     spend: Spend
+    host: str | None = None
+    job: str | None = None
 
 
 class Waited(Struct, gc=False):
@@ -250,7 +269,7 @@ class Alert(Struct, gc=False):
     details: dict[str, object]
 
 
-Effect = Answer | Ended | Woken | Spent | Waited | Alert
+Effect = Answer | TurnAnswer | Ended | Woken | Spent | Waited | Alert
 
 
 class UnknownRunError(LookupError):

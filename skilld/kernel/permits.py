@@ -1,6 +1,16 @@
 """`checkpoint`: the safe point at which a run is preempted, or permitted its next call."""
 
-from skilld.kernel import answers, budgets, fleet, locks, preemption, reservations, throttle, wall
+from skilld.kernel import (
+    answers,
+    budgets,
+    fleet,
+    locks,
+    preemption,
+    progress,
+    reservations,
+    throttle,
+    wall,
+)
 from skilld.kernel.amounts import Amounts, Meter, spelled
 from skilld.kernel.board import Board
 from skilld.kernel.dispatch import settle
@@ -34,12 +44,27 @@ def catch_up(board: Board, run: Run) -> None:
         locks.resume_acquire(board, run)
 
 
+def count_tool(board: Board, run: Run, event: Checkpoint) -> None:
+    """Count a tool call, or stop the run, whatever its state."""
+    _permit(board, run, event)
+    settle(board)
+
+
+def await_approval(board: Board, run: Run, is_awaited: bool) -> None:
+    """A person is asked, or has answered. The wall clock stands still in between."""
+    if run.state == "running":
+        wall.pause(board, run, "approval" if is_awaited else None)
+        if is_awaited:
+            throttle.release(board, run)
+
+
 def _permit(board: Board, run: Run, event: Checkpoint) -> tuple[Pause, str] | None:
     """Count the call, or stop the run, or return why the call must wait for room."""
     is_model_call = event.reserve is not None
     if is_model_call:
         # One run makes one model call at a time, so a second means that the first failed.
         reservations.release(board, run)
+        progress.judge(board, run)
     else:
         # The model has answered, or there would be no tool to call.
         throttle.release(board, run)
@@ -53,7 +78,11 @@ def _permit(board: Board, run: Run, event: Checkpoint) -> tuple[Pause, str] | No
         if run.stop is None and (wait := _take_room(board, run, event, reservation)):
             return wait
     if run.stop is None:
-        run.permitted = run.permitted or is_model_call
+        if is_model_call:
+            run.permitted = True
+            progress.count_call(board, run)
+        else:
+            progress.note_tool(board, run, event.name)
         budgets.book(board, counted, Spend(0, int(event.tool), int(is_model_call)))
         board.touch(counted)
         board.touch(run)

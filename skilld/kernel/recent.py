@@ -25,6 +25,11 @@ class Recent(Generic[Value]):
         self.entries.move_to_end(key)
         self.forget(now_ms)
 
+    def discard(self, key: str) -> None:
+        """For an entry that a journaled change elsewhere has made obsolete."""
+        self.entries.pop(key, None)
+        self._changed.pop(key, None)
+
     def forget(self, now_ms: int) -> None:
         entries = self.entries
         while entries and (

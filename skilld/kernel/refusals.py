@@ -4,6 +4,7 @@ from typing import Final
 
 from msgspec import structs
 
+from skilld.kernel import progress
 from skilld.kernel.board import Board
 from skilld.kernel.events import Admit
 from skilld.kernel.run import Run, Stop
@@ -11,26 +12,33 @@ from skilld.model import DEFAULT_PRIORITY
 
 MAX_RUNS: Final = 50_000
 MAX_LOCKS: Final = 256
+DEFAULT_MAX_ACTIVATIONS: Final = 25
 
 TOO_MANY_LOCKS: Final = Stop(
     "too_many_locks", "refused", f"A run may hold {MAX_LOCKS} locks. Lock a folder instead."
 )
 
 
+def earlier_run(board: Board, parent: Run, skill: str | None) -> Run | None:
+    """The nearest run of the skill, from the parent upwards."""
+    if skill is None:
+        return None
+    return next((run for run in reversed(board.ancestry(parent)) if run.skill == skill), None)
+
+
 def is_read(board: Board, parent: Run, skill: str | None) -> bool:
     """Whether a model that opens a skill already in its ancestry only wants to see it again."""
-    chain = board.ancestry(parent)
-    earlier = next((run for run in reversed(chain) if run.skill == skill), None)
+    earlier = earlier_run(board, parent, skill)
     if skill is None or earlier is None:
         return False
-    if earlier is parent or earlier.id in parent.pasted_with:
+    # A subagent starts without its ancestors' skills.
+    if earlier is parent or earlier.id in parent.pasted_with or earlier.depth < parent.depth:
         return True
-    # A subagent starts without its parent's skill, but one that passes the task on is looping.
-    if parent.depth - earlier.depth > 1:
-        return False
+    chain = board.ancestry(parent)
+    if progress.is_judged(board, parent):
+        # Each return is one more run, and a long plan must not use up the room for subagents.
+        return chain[0].live_descendants >= board.config.max_descendants // 2
     turn = next(run for run in chain if run.depth == parent.depth)
-    if parent is turn and parent.skill is None:
-        return True
     if skill in turn.reread:
         return False
     turn.reread += (skill,)
@@ -61,7 +69,10 @@ def forbidden(board: Board, event: Admit, run: Run, parent: Run | None) -> Stop 
         return Stop("cycle", "cycle", message, cycle=event.dependency_cycle)
     if parent is not None:
         ancestry = board.ancestry(parent)
-        why = _cycle(run, ancestry) or _too_large(board, run, ancestry[0]) or _deferral(run, parent)
+        is_judged = progress.is_judged(board, parent)
+        why = _too_large(board, run, ancestry[0], is_judged)
+        if not (event.load and is_judged and earlier_run(board, parent, run.skill)):
+            why = _cycle(run, ancestry) or why or _deferral(run, parent)
         if why:
             return why
     for share, meter, unspent in board.caps.unspent(run.shares):
@@ -88,14 +99,15 @@ def _cycle(run: Run, ancestry: list[Run]) -> Stop | None:
     return Stop("cycle", "cycle", message, cycle=cycle)
 
 
-def _too_large(board: Board, run: Run, root: Run) -> Stop | None:
+def _too_large(board: Board, run: Run, root: Run, is_judged: bool) -> Stop | None:
     config = board.config
+    most = config.max_activations or (None if is_judged else DEFAULT_MAX_ACTIVATIONS)
     if root.live_descendants >= config.max_descendants:
         reason, limit = "too_many_descendants", f"{config.max_descendants} live runs"
     elif run.depth >= config.max_depth:
         reason, limit = "too_deep", f"{config.max_depth} levels of delegation"
-    elif root.activations.get(activation_key(run), 0) >= config.max_activations:
-        reason, limit = "too_many_activations", f"{config.max_activations} runs of it in one lane"
+    elif most is not None and root.activations.get(activation_key(run), 0) >= most:
+        reason, limit = "too_many_activations", f"{most} runs of it in one lane"
     else:
         return None
     message = f"{run.name} was refused: one task may have {limit}. Go on without it."

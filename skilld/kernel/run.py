@@ -63,6 +63,12 @@ class Run(Struct, eq=False, omit_defaults=True, gc=False):
     workdir: str | None = None
     key: str | None = None
     carried_skill: str | None = None
+    host: str | None = None
+    job: str | None = None
+    conversation: str | None = None
+    project: str | None = None
+    # The turn that it is a frame of.
+    turn: str | None = None
     parent: str | None = None
     follows: bool = False
     detached: bool = False
@@ -103,6 +109,7 @@ class Run(Struct, eq=False, omit_defaults=True, gc=False):
     refusals: dict[str, int] = {}
 
     # Budgets. `drawn` and `reserved` include descendants, and only the meters in `limits`.
+    # A run that goes on from an earlier one starts with what that drew, wall time too.
     limits: Amounts = {}
     drawn: Amounts = {}
     reserved: Amounts = {}
@@ -119,6 +126,7 @@ class Run(Struct, eq=False, omit_defaults=True, gc=False):
     # The run's own account.
     spend: Spend = field(default_factory=Spend)
     models: dict[str, Spend] = {}
+    provider: str | None = None
     estimated: bool = False
     wall_ms: int = 0
     # Runs now executing on this run's wall time, and when `wall_ms` was last brought up to date.

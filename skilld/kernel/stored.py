@@ -17,13 +17,15 @@ from skilld.kernel.board import Board
 from skilld.kernel.caps import Account
 from skilld.kernel.events import Woken
 from skilld.kernel.providers import Traffic
+from skilld.kernel.recent import Value
 from skilld.kernel.run import Ending, Run
+from skilld.kernel.turns.state import Turn
 
 ENTRIES_PER_PART: Final = 256
 
 
 class Stored(Struct, omit_defaults=True):
-    """A part of the state, or what has changed in it. A run that is `None` has left the board."""
+    """A part of the state, or what has changed in it. A run or turn that is `None` has left it."""
 
     now_ms: int
     serial: int
@@ -36,6 +38,9 @@ class Stored(Struct, omit_defaults=True):
     traffic: dict[str, Traffic] = {}
     # This machine's name in a fleet, and how many machines that had when it was last reached.
     fleet: tuple[str, int] | None = None
+    turns: dict[str, Turn | None] = {}
+    closed_turns: dict[str, tuple[int, Turn]] = {}
+    deferred: dict[str, tuple[int, tuple[str, ...]]] = {}
 
 
 def take_changes(board: Board) -> Stored | None:
@@ -51,12 +56,16 @@ def take_changes(board: Board) -> Stored | None:
         board.caps.changed,
         board.providers.changed,
         _fleet(board) if board.has_new_fleet else None,
+        board.changed_turns,
+        board.closed_turns.take_changes(),
+        board.deferred.take_changes(),
     )
     has_totals = changes.accounts or changes.traffic or changes.fleet
-    if not (changes.runs or changes.endings or changes.keys or changes.contexts or has_totals):
+    has_memories = changes.endings or changes.keys or changes.contexts or changes.closed_turns
+    if not (changes.runs or changes.turns or has_memories or has_totals):
         return None
     board.changed, board.caps.changed, board.providers.changed = {}, {}, {}
-    board.has_new_fleet = False
+    board.changed_turns, board.has_new_fleet = {}, False
     return changes
 
 
@@ -69,10 +78,8 @@ def snapshot(board: Board) -> Iterator[Stored]:
     yield Stored(board.now_ms, board.serial, traffic=board.providers.traffic, fleet=_fleet(board))
     tables: dict[str, Mapping[str, Any]] = {
         "runs": board.runs,
-        "endings": board.endings.entries,
-        "keys": board.keys.entries,
-        "contexts": board.contexts.entries,
-        "abandoned": board.abandoned.entries,
+        "turns": board.turns,
+        **{name: table.entries for name, table in board.recents().items()},
         "accounts": board.caps.accounts,
     }
     for field, table in tables.items():
@@ -83,17 +90,13 @@ def snapshot(board: Board) -> Iterator[Stored]:
 
 
 def restore(board: Board, history: Iterable[Stored]) -> None:
+    recents = board.recents()
     for stored in history:
         board.now_ms, board.serial = stored.now_ms, stored.serial
-        for run_id, run in stored.runs.items():
-            if run is None:
-                board.runs.pop(run_id, None)
-            else:
-                board.runs[run_id] = run
-        board.endings.load(stored.endings, stored.now_ms)
-        board.keys.load(stored.keys, stored.now_ms)
-        board.contexts.load(stored.contexts, stored.now_ms)
-        board.abandoned.load(stored.abandoned, stored.now_ms)
+        _update(board.runs, stored.runs)
+        _update(board.turns, stored.turns)
+        for name, table in recents.items():
+            table.load(getattr(stored, name), stored.now_ms)
         board.caps.accounts.update(stored.accounts)
         board.providers.load(stored.traffic, stored.now_ms)
         if stored.fleet is not None:
@@ -104,6 +107,10 @@ def restore(board: Board, history: Iterable[Stored]) -> None:
             _index(board, run)
     for stack in board.lanes.values():
         stack.sort(key=lambda run: run.height)
+    for turn in board.turns.values():
+        board.closed_turns.discard(turn.id)
+        if turn.place.lane is not None:
+            board.lane_turns[turn.place.lane] = turn
 
 
 def configure(board: Board, config: Config) -> None:
@@ -129,6 +136,14 @@ def configure(board: Board, config: Config) -> None:
     if board.observing:
         end_waits(board)
     board.unsettled = True
+
+
+def _update(table: dict[str, Value], changes: dict[str, Value | None]) -> None:
+    for name, value in changes.items():
+        if value is None:
+            table.pop(name, None)
+        else:
+            table[name] = value
 
 
 def _fleet(board: Board) -> tuple[str, int]:

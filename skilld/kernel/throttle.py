@@ -136,7 +136,7 @@ def account(board: Board, permit: Permit | None, was_counted: bool, event: Charg
     """Put what a call really used in place of its estimate, and heed its Retry-After."""
     providers, call = board.providers, event.call
     model, tokens = (call.model, call.spend.billed_tokens) if call else (None, 0)
-    limits = permit.limits if permit else providers.matching(event.provider, model)
+    limits = permit.limits if permit else providers.matching(call.provider if call else None, model)
     for name in limits:
         if event.retry_after_ms:
             providers.pause(name, event.retry_after_ms, board.now_ms)

@@ -61,6 +61,11 @@ def run_status(board: Board, run: Run) -> RunStatus:
         used=published({meter: budgets.used(board, run, meter) for meter in run.limits}),
         holds=run.holds,
         wants=run.wants,
+        host=run.host,
+        job=run.job,
+        conversation=run.conversation,
+        project=run.project,
+        provider=run.provider,
     )
     if run.stop is not None:
         row.stopped, row.reason, row.message = True, run.stop.reason, run.stop.message

@@ -1,11 +1,24 @@
 """Wall time, which runs while a run or anything that draws on it executes."""
 
+from skilld.kernel.amounts import Amounts
 from skilld.kernel.board import Board
 from skilld.kernel.run import Pause, Run
 
 
 def used_ms(board: Board, run: Run) -> int:
     return run.wall_ms + (board.now_ms - run.ticked_ms if run.ticking else 0)
+
+
+def budgeted_ms(board: Board, run: Run) -> int:
+    """What counts against the run's budget, which an earlier run of its skill may have drawn on."""
+    return used_ms(board, run) + run.drawn.get("wall_ms", 0)
+
+
+def all_drawn(board: Board, run: Run) -> Amounts:
+    """What a run that goes on from this one starts with."""
+    if "wall_ms" not in run.limits:
+        return dict(run.drawn)
+    return {**run.drawn, "wall_ms": budgeted_ms(board, run)}
 
 
 def tick(board: Board, run: Run, change: int) -> None:
@@ -21,7 +34,7 @@ def tick(board: Board, run: Run, change: int) -> None:
 
 def arm(board: Board, run: Run) -> None:
     if run.ticking and run.stop is None and "wall_ms" in run.limits:
-        left_ms = max(run.limits["wall_ms"] - used_ms(board, run), 0)
+        left_ms = max(run.limits["wall_ms"] - budgeted_ms(board, run), 0)
         # One past the limit, because finishing exactly at it is within it.
         board.timers.set(run.id, "wall", board.now_ms + left_ms + 1)
     else:

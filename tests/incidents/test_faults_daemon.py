@@ -78,8 +78,8 @@ def test_a_path_behind_a_chain_of_1200_links_is_locked_like_any_other(sandbox):
 @pytest.mark.parametrize(
     ("module", "function", "method", "params"),
     [
-        ("skilld.daemon.skills", "Skills.policy", "admit", {"skill": "poison"}),
-        ("skilld.daemon.skills", "Skills.before_admit", "admit", {"skill": "poison"}),
+        ("skilld.daemon.skills", "Skills.find", "admit", {"skill": "poison"}),
+        ("skilld.daemon.agent_methods", "AgentMethods._before_admit", "admit", {"skill": "poison"}),
         ("skilld.kernel.views", "explain", "explain", {"run": "poison"}),
     ],
 )
@@ -96,7 +96,7 @@ def test_a_fault_outside_the_kernel_costs_one_request_an_error_and_a_log_line(
 
 
 def test_a_fault_in_a_job_on_the_side_costs_a_log_line(sandbox):
-    inject(sandbox, FAULT.format(module="skilld.daemon.skills", function="Skills.policy"))
+    inject(sandbox, FAULT.format(module="skilld.daemon.skills", function="Skills.find"))
     (sandbox.state / "spool").mkdir(parents=True)
     (sandbox.state / "spool/a.jsonl").write_text('{"key": "a", "skill": "poison"}\n')
     wire = sandbox.serve()

@@ -81,11 +81,11 @@ def test_a_model_may_return_to_a_skill_once_and_is_stopped_if_it_keeps_trying():
     assert stage.poll(top).reason == "loop"
 
 
-def test_a_subagent_may_read_its_parents_skill_but_not_pass_it_on():
+def test_a_subagent_may_read_the_skill_of_any_ancestor():
     stage = Stage()
     subagent = stage.start(None, parent=stage.start("A"), lane="sub")
     assert stage.load("A", subagent).read
-    assert stage.load("A", stage.start(None, parent=subagent, lane="subsub")).reason == "cycle"
+    assert stage.load("A", stage.start(None, parent=subagent, lane="subsub")).read
 
 
 @pytest.mark.parametrize(

@@ -147,11 +147,11 @@ def test_a_late_charge_gets_its_own_line_and_still_draws_on_the_parent():
 def test_identical_calls_warn_at_ten_and_stop_at_twenty_but_progress_is_left_alone():
     stage = Stage()
     stuck, polling = stage.start("stuck"), stage.start("polling")
-    answers = [stage.send(e.Charge(stuck, fingerprint="same")) for _ in range(20)]
+    answers = [stage.send(e.Charge(stuck, result=e.Result("same"))) for _ in range(20)]
     assert [n for n, answer in enumerate(answers, 1) if answer.warning] == [10]
     assert [answer.reason for answer in answers[18:]] == [None, "loop"]
     for fingerprint in (f for n in range(200) for f in ("sleep", f"line {n}")):
-        assert stage.send(e.Charge(polling, fingerprint=fingerprint)).verdict == "go"
+        assert stage.send(e.Charge(polling, result=e.Result(fingerprint))).verdict == "go"
 
 
 def test_extending_moves_the_wall_timer():

@@ -18,7 +18,7 @@ def call(stage, run, tokens=0, model="small", provider="acme"):
 
 
 def turned_away(stage, run, retry_after_ms):
-    stage.send(e.Charge(run, e.Call(Spend()), provider="acme", retry_after_ms=retry_after_ms))
+    stage.send(e.Charge(run, e.Call(Spend(), provider="acme"), retry_after_ms=retry_after_ms))
 
 
 def woken(stage):

@@ -8,7 +8,8 @@ import msgspec
 from skilld.config import Config
 from skilld.kernel import events as e
 from skilld.kernel import views
-from skilld.model import Budget, Manifest, Spend
+from skilld.model import Answer, Budget, Manifest, Spend
+from tests.simulation.agents import Agents
 from tests.simulation.invariants import check_empty
 from tests.simulation.machine import Machine
 
@@ -20,6 +21,7 @@ RARE_PATHS = (
     *("deadlocks", "overdrafts", "lost", "preemptions", "deferrals", "crashes", "repeats", "reads"),
     *("reserved", "late", "budget_exceeded", "cap_exceeded", "cycle", "loop", "queue_timeout"),
     *("lock_held_too_long", "killed", "provider", "missed_turns"),
+    *("refuse", "wrap_up", "over", "rounds", "stale", "spool"),
 )
 
 
@@ -52,6 +54,8 @@ class History:
             self.crash: faults,
             self.reconfigure: faults / 2,
         }
+        self.agents = Agents(self)
+        self.actions |= self.agents.actions(self.random.choice((0, 0, 1, 4)), faults)
 
     def play(self):
         steps = self.random.randint(10, 70)
@@ -66,6 +70,7 @@ class History:
 
     def wind_down(self):
         """No faults and no time: only honest finishing may free what others wait for."""
+        self.agents.wind_down()
         while live := self.live():
             able = [run for run in live if run.state == "running"]
             assert able, "runs are stuck"
@@ -95,7 +100,8 @@ class History:
             "max_lock_hold_seconds": self.sometimes(0.2, 20),
             "max_depth": pick((2, 8)),
             "max_descendants": pick((5, 256, 256)),
-            "max_repeats": 2,
+            "max_repeats": pick((2, None)),
+            "loops": {"max_calls_without_progress": pick((2, 30))},
             "caps": [cap] if self.has("money") and self.chance(0.7) else [],
             "provider_limits": self.provider_limits() if self.has("providers") else [],
         }
@@ -147,7 +153,7 @@ class History:
             self.machine.send(e.Tick())
             return None
         self.trace.append(f"          -> {answer}")
-        if answer is not None:
+        if isinstance(answer, Answer):
             self.reached["reads"] += answer.read
             if answer.reason in ("reserved", "provider"):
                 self.reached[answer.reason] += 1
@@ -193,8 +199,8 @@ class History:
                 None,
             )
         )
-        fingerprint, pause_ms = None if call else "same", self.sometimes(0.1, 5000)
-        self.send(e.Charge(self.some_run(), call, fingerprint, self.key(), None, pause_ms))
+        result = None if call else e.Result("same", self.sometimes(0.5, "same"))
+        self.send(e.Charge(self.some_run(), call, result, self.key(), self.sometimes(0.1, 5000)))
 
     def acquire(self):
         self.send(e.Acquire(self.some_run(), self.paths(self.random.choice((1, 1, 2)))))
@@ -253,6 +259,7 @@ class History:
         self.machine.crash()
         # The clock went back to the last commit, which no client can tell.
         self.keyed = [(min(at_ms, self.machine.now_ms), event) for at_ms, event in self.keyed]
+        self.agents.sent = [(min(at, self.machine.now_ms), event) for at, event in self.agents.sent]
 
     def reconfigure(self):
         self.send(e.Configure(self.config()))

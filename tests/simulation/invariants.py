@@ -7,9 +7,11 @@ import networkx as nx
 from msgspec import structs
 
 from skilld.kernel import events as e
+from skilld.kernel.turns.events import TurnEvent
 from skilld.model import Answer, Spend
 from tests.simulation.oracle import Oracle, clash
 from tests.simulation.providers import ProviderAudit
+from tests.simulation.turns import TurnAudit
 
 
 class Audit:
@@ -27,6 +29,7 @@ class Audit:
         self.spent = Spend()
         self.recorded = Spend()
         self.providers = ProviderAudit()
+        self.turns = TurnAudit()
 
     def restarted(self):
         self.counts = Counter()
@@ -41,11 +44,14 @@ class Audit:
         check_reservations(board, oracle)
         check_deadlines(board, oracle)
         self.check_slots(board, oracle, event)
-        self.check_preemptions(board, oracle)
-        self.check_deadlocks(event, effects)
+        # These two compare with the board before one move, and a turn's request makes several.
+        if not isinstance(event, TurnEvent):
+            self.check_preemptions(board, oracle)
+            self.check_deadlocks(event, effects)
         self.check_permits(board, oracle, event, effects)
         self.check_ledger(board, oracle, effects)
         self.providers.check(board, oracle, event)
+        self.turns.check(board, oracle, event, effects)
         self.before, self.counts = oracle.copy(), Counter(board.counts)
 
     def check_slots(self, board, oracle, event):
@@ -112,7 +118,11 @@ class Audit:
                 own = sum(getattr(member.spend, meter) for member in drawing)
                 assert run.drawn.get(meter, 0) >= own, "spend escaped an ancestor's budget"
                 if meter == "tool_calls":
-                    assert own <= run.limits[meter], "a call was permitted past a limit"
+                    # A turn also reports calls that were made without leave.
+                    is_reported = run.stop and any(member.turn for member in drawing)
+                    assert own <= run.limits[meter] or is_reported, (
+                        "a call was permitted past a limit"
+                    )
                 if meter == "tokens" and own > run.limits[meter]:
                     assert all(m.stop or m.state == "done" for m in drawing), "overdrawn, and going"
 
@@ -220,7 +230,9 @@ def check_reservations(board, oracle):
     assert all(run.state == "running" for run in reserving), "a reservation outlived its call"
     for payer in oracle.runs.values():
         mine = [run for run in reserving if payer in board.payers(run)]
-        expected = sum(run.reservation["tokens"] for run in mine) if "tokens" in payer.limits else 0
+        expected = (
+            sum(run.reservation.get("tokens", 0) for run in mine) if "tokens" in payer.limits else 0
+        )
         assert payer.reserved.get("tokens", 0) == expected
         executing = [r for r in oracle.live if r.state == "running" and not r.pause]
         assert payer.ticking == sum(payer in board.payers(run) for run in executing)
@@ -235,14 +247,14 @@ def check_deadlines(board, oracle):
         assert run.stop is None or "grace" in timers
         assert all(at_ms >= board.timers.next_ms for at_ms in timers.values())
     assert board.timers.of.keys() <= oracle.runs.keys()
-    for table in (board.endings, board.keys, board.contexts, board.abandoned):
+    for table in board.recents().values():
         assert len(table.entries) <= table.limit
 
 
 def check_empty(board):
     tables = (
         "runs admit_keys lanes runners lane_waiters ready room_waiters victims leases pins "
-        "partials fingerprints provider_waiters provider_turns"
+        "partials fingerprints provider_waiters provider_turns turns lane_turns scores"
     )
     assert [name for name in tables.split() if getattr(board, name)] == []
     assert not board.lock_holders.values
@@ -250,4 +262,4 @@ def check_empty(board):
     assert not board.timers.of
     assert not board.caps.reserved
     assert not any(board.providers.in_flight.values())
-    assert not any(t.entries for t in (board.endings, board.keys, board.contexts, board.abandoned))
+    assert not any(t.entries for t in board.recents().values())

@@ -7,7 +7,7 @@ import msgspec
 from skilld.kernel import events as e
 from skilld.kernel import stored
 from skilld.kernel.core import Kernel
-from skilld.model import Answer
+from skilld.model import Answer, TurnAnswer
 from tests.simulation.invariants import Audit
 
 _decode = msgspec.json.Decoder(stored.Stored).decode
@@ -45,7 +45,7 @@ class Machine:
             self.journal.append(msgspec.json.encode(changes))
         self.audit.check(self.board, event, effects)
         self.effects += effects
-        return effects[-1] if effects and isinstance(effects[-1], Answer) else None
+        return effects[-1] if effects and isinstance(effects[-1], Answer | TurnAnswer) else None
 
     def advance(self, ms):
         self.now_ms += ms
@@ -56,7 +56,13 @@ class Machine:
         self.send(calendar(self.window))
 
     def runs_as_stored(self):
-        return msgspec.json.encode([self.board.runs, self.traffic()])
+        board, since_ms = self.board, self.now_ms - self.board.closed_turns.keep_ms
+        closed = {
+            name: turn for name, (at, turn) in board.closed_turns.entries.items() if at >= since_ms
+        }
+        return msgspec.json.decode(
+            msgspec.json.encode([board.runs, board.turns, closed, self.traffic()])
+        )
 
     def traffic(self):
         """Only the seconds that still count, since older ones are forgotten lazily."""

@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from skilld.kernel import events as e
+from skilld.kernel.turns.events import AskModel
 
 
 def place(run, permit):
@@ -24,6 +25,7 @@ class ProviderAudit:
             assert board.providers.in_flight[name] == in_flight, "calls in flight are miscounted"
         for run in holders:
             is_asker = isinstance(event, e.Checkpoint) and event.run == run.id
+            is_asker = is_asker or (isinstance(event, AskModel) and event.turn.id == run.turn)
             if is_asker and run.permit is not self.permits.get(run.id) and not board.observing:
                 self.check_grant(board, run)
         self.permits = {run.id: run.permit for run in holders}

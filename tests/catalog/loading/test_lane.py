@@ -175,9 +175,9 @@ def test_lanes_are_forgotten_when_idle_or_too_many(chat, monkeypatch):
     table = Lanes()
     monkeypatch.setattr(lanes, "MAX_LANES", 3)
     for second, name in enumerate("abcad"):
-        table.keep(name, Seat(Lane(chat.lane.snapshot), "default", None, second))
+        table.keep(name, Seat(Lane(chat.lane.snapshot), "default", None, None, second))
     assert [name for name in "abcd" if table.find(name, 5)] == ["a", "c", "d"]
     assert [name for name in "abcd" if table.find(name, lanes.IDLE_SECONDS + 3.5)] == ["d"]
     monkeypatch.setattr(lanes, "MAX_SKILLS_IN_LANES", 0)
-    table.keep("e", Seat(chat.lane, "default", None, 6))
+    table.keep("e", Seat(chat.lane, "default", None, None, 6))
     assert [name for name in "de" if table.find(name, 6)] == ["e"]
