@@ -6,27 +6,34 @@ imported when it is first used.
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .asynchronous import AsyncClient, AsyncRun
-    from .blocking import Client, Run
+    from .asynchronous import AsyncClient, AsyncRun, AsyncTurn
+    from .blocking import Client, Run, Turn
     from .connection import Connection
+    from .decision import Decision
     from .failures import DaemonUnavailable, RequestError, Stopped, UnknownRun
 
 __all__ = [
     "AsyncClient",
     "AsyncRun",
+    "AsyncTurn",
     "Client",
     "Connection",
     "DaemonUnavailable",
+    "Decision",
     "RequestError",
     "Run",
     "Stopped",
+    "Turn",
     "UnknownRun",
 ]
 
 _MODULES = {
     "AsyncClient": "asynchronous",
     "AsyncRun": "asynchronous",
+    "AsyncTurn": "asynchronous",
     "Client": "blocking",
+    "Turn": "blocking",
+    "Decision": "decision",
     "Run": "blocking",
     "Connection": "connection",
 }

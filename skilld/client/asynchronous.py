@@ -8,13 +8,15 @@ from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from .async_connection import AsyncConnection
-from .base import BaseClient, BaseRun
+from .base import BaseClient, BaseRun, outcome_of
+from .decision import Decision
 from .failures import DaemonUnavailable, RequestError
 from .loops import Loop, running_loop
+from .turn_base import BaseTurn, Outcome, Patience
 
 if TYPE_CHECKING:
-    from .base import RunOptions, StrPath
-    from .course import Request, Steps
+    from .base import RunOptions, StrPath, TurnOptions
+    from .link import Link, Request, Steps, T
 
 
 class AsyncClient(BaseClient):
@@ -29,6 +31,9 @@ class AsyncClient(BaseClient):
     def run(self, skill: str | None, **options: Unpack[RunOptions]) -> AsyncRun:
         """An `async with` block that is one run of `skill`, and a child of any block around it."""
         return AsyncRun(self._link, skill, **options)
+
+    def turn(self, **options: Unpack[TurnOptions]) -> AsyncTurn:
+        return AsyncTurn(self._link, self._turn_state(options))
 
     async def call(self, method: str, /, **params: Any) -> Any:
         loop, link = running_loop(), self._link
@@ -48,7 +53,7 @@ class AsyncRun(BaseRun):
         self._loop = running_loop()
         steps = self._start()
         try:
-            await self._drive(steps)
+            await drive(self._link, steps)
         except BaseException as error:
             await self._clean_up(self._finish(error))
             raise
@@ -73,7 +78,7 @@ class AsyncRun(BaseRun):
             provider=provider,
             context_tokens=context_tokens,
         )
-        await self._drive(steps)
+        await drive(self._link, steps)
 
     async def charge(
         self,
@@ -86,10 +91,15 @@ class AsyncRun(BaseRun):
         estimated: bool | None = None,
         fingerprint: str | None = None,
         retry_after_ms: int | None = None,
+        shape: str | None = None,
+        arguments: str | None = None,
+        failed: bool | None = None,
+        duration_ms: int | None = None,
     ) -> None:
         # The call was paid for whether or not the task has been cancelled since.
         with self._loop.shield():
-            await self._drive(
+            await drive(
+                self._link,
                 self._charge(
                     usage,
                     tokens=tokens,
@@ -99,64 +109,115 @@ class AsyncRun(BaseRun):
                     estimated=estimated,
                     fingerprint=fingerprint,
                     retry_after_ms=retry_after_ms,
-                )
+                    shape=shape,
+                    arguments=arguments,
+                    failed=failed,
+                    duration_ms=duration_ms,
+                ),
             )
 
     async def sleep(self, seconds: float) -> None:
-        await self._drive(self._course.sleep(seconds))
+        await drive(self._link, self._requests.sleep(seconds))
 
     @asynccontextmanager
     async def lock(self, *paths: StrPath) -> AsyncIterator[None]:
         names = [os.fspath(path) for path in paths]
         try:
-            await self._drive(self._course.acquire(names))
+            await drive(self._link, self._requests.acquire(names))
             yield
         finally:
-            await self._clean_up(self._course.release(names))
+            await self._clean_up(self._requests.release(names))
 
     @asynccontextmanager
     async def approval(self) -> AsyncIterator[None]:
         try:
-            await self._drive(self._course.approval(True))
+            await drive(self._link, self._requests.approval(True))
             yield
         finally:
-            await self._clean_up(self._course.approval(False))
+            await self._clean_up(self._requests.approval(False))
 
     async def _clean_up(self, steps: Steps[None]) -> None:
         with self._loop.shield():
-            await self._drive(steps)
+            await drive(self._link, steps)
 
-    async def _drive(self, steps: Steps[None]) -> None:
-        try:
-            step = next(steps)
-            while True:
-                try:
-                    result = await self._take(step)
-                except (DaemonUnavailable, RequestError) as error:
-                    step = steps.throw(error)
-                else:
-                    step = steps.send(result)
-        except StopIteration:
-            return
-        finally:
-            steps.close()
 
-    async def _take(self, step: Request | float) -> Any:
-        if not isinstance(step, tuple):
-            return await self._loop.sleep(step)
-        own, method, params = step
-        connection: AsyncConnection = self._link.borrow(own) or await self._connect()
-        try:
-            return await connection.call(self._loop, method, params)
-        finally:
-            own.append(connection)
+class AsyncTurn(BaseTurn):
+    """Cancelling a task in the block ends the turn `cancelled`."""
 
-    async def _connect(self) -> AsyncConnection:
-        link = self._link
-        connection = await AsyncConnection.open(self._loop, link.path, link.timeout_seconds)
-        try:
-            link.keeper.greeted(await connection.hello(self._loop))
-        except BaseException:
-            connection.close()
-            raise
-        return connection
+    async def __aenter__(self) -> AsyncTurn:
+        return self
+
+    async def __aexit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
+        await self.end(outcome_of(error) or self.outcome)
+
+    async def before_model(
+        self,
+        model: str | None = None,
+        provider: str | None = None,
+        context_tokens: int | None = None,
+        *,
+        reserve: int | None = None,
+        key: str | None = None,
+        wait: Patience = True,
+    ) -> Decision:
+        call = {"model": model, "provider": provider, "context_tokens": context_tokens}
+        return await drive(self._link, self._before_model(key, wait, **call, reserve=reserve))
+
+    async def before_tool(
+        self,
+        tool: str | None,
+        *,
+        load: str | None = None,
+        load_path: str | None = None,
+        key: str | None = None,
+        wait: Patience = True,
+    ) -> Decision:
+        return await drive(self._link, self._before_tool(tool, load, load_path, key, wait))
+
+    async def poll(
+        self, *, idle: bool = False, approval: bool | None = None, wait: Patience = True
+    ) -> Decision:
+        return await drive(self._link, self._poll(idle, approval, wait))
+
+    async def end(self, outcome: Outcome = "ok") -> None:
+        with running_loop().shield():
+            await drive(self._link, self._end(outcome))
+
+
+async def drive(link: Link, steps: Steps[T]) -> T:
+    """Carry out each step, and return what the last one leads to."""
+    try:
+        step = next(steps)
+        while True:
+            try:
+                result = await _take(link, step)
+            except (DaemonUnavailable, RequestError) as error:
+                step = steps.throw(error)
+            else:
+                step = steps.send(result)
+    except StopIteration as end:
+        value: T = end.value
+        return value
+    finally:
+        steps.close()
+
+
+async def _take(link: Link, step: Request | float) -> Any:
+    if not isinstance(step, tuple):
+        return await running_loop().sleep(step)
+    own, method, params = step
+    connection: AsyncConnection = link.borrow(own) or await _connect(link)
+    try:
+        return await connection.call(running_loop(), method, params)
+    finally:
+        own.append(connection)
+
+
+async def _connect(link: Link) -> AsyncConnection:
+    connection = await AsyncConnection.open(running_loop(), link.path, link.timeout_seconds)
+    try:
+        link.leases.greeted(await connection.hello(running_loop()))
+    except BaseException:
+        connection.close()
+        raise
+    return connection

@@ -5,39 +5,46 @@ from __future__ import annotations
 import os
 from contextvars import ContextVar
 
-from ..locations import socket_path, state_folder
-from .course import Course
 from .failures import RequestError, Stopped
-from .link import Link
+from .link import RUN_VARIABLE, Link
+from .run_requests import RunRequests
+from .shell_calls import caller_of
+from .turn_base import BaseTurn, Outcome
+from .turn_state import new_state, place_from_environment
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any, Literal, Self, TypeAlias, TypedDict
 
-    from .course import Steps
+    from .link import Steps
 
     StrPath: TypeAlias = str | os.PathLike[str]
 
-    class RunOptions(TypedDict, total=False):
+    class Place(TypedDict, total=False):
+        lane: str | None
         host: str | None
         profile: str | None
         origin: Literal["interactive", "cron", "background"] | None
-        lane: str | None
+        job: str | None
+        conversation: str | None
         workdir: StrPath | None
-        parent: BaseRun | str | None
+        carried_skill: str | None
         detached: bool
+
+    class RunOptions(Place, total=False):
+        parent: BaseRun | str | None
         follows: bool
         load: bool
         pasted_tokens: int | None
-        carried_skill: str | None
         on_wait: Callable[[str], object] | None
 
+    class TurnOptions(Place, total=False):
+        parent: BaseTurn | None
+        fork: bool
 
-RUN_VARIABLE = "SKILLD_RUN"
 
-_NO = ("", "0", "false", "no", "off")
-_current: ContextVar[Course | None] = ContextVar("skilld_run", default=None)
+_current: ContextVar[RunRequests | None] = ContextVar("skilld_run", default=None)
 
 
 class BaseClient:
@@ -46,15 +53,12 @@ class BaseClient:
         socket: StrPath | None = None,
         *,
         state: StrPath | None = None,
-        timeout_seconds: float = 0.2,
+        timeout_seconds: float | None = None,
         fail_closed: bool | None = None,
         warn: Callable[[str], object] | None = None,
     ) -> None:
         """Nothing is opened until the first run. `docs/client.md` describes each option."""
-        path, folder = socket_path(_text(socket)), state_folder(_text(state))
-        if fail_closed is None:
-            fail_closed = os.environ.get("SKILLD_FAIL_CLOSED", "").strip().lower() not in _NO
-        self._link = Link(path, folder, timeout_seconds, fail_closed, warn)
+        self._link = Link(_text(socket), _text(state), timeout_seconds, fail_closed, warn)
 
     def __enter__(self) -> Self:
         return self
@@ -64,8 +68,19 @@ class BaseClient:
 
     def close(self, linger_seconds: float = 0.0) -> None:
         """Close idle connections, after up to `linger_seconds` of retrying undelivered finishes."""
-        self._link.keeper.linger(linger_seconds)
+        self._link.leases.linger(linger_seconds)
         self._link.drop_spares()
+
+    def _turn_state(self, options: TurnOptions) -> dict[str, Any]:
+        """A turn with no parent is a child of the run or the shell call that it was started in."""
+        place: dict[str, Any] = {name: value for name, value in options.items() if value}
+        parent = place.pop("parent", None)
+        if parent is None:
+            outer = _current.get()
+            caller = outer.id if outer else caller_of(self._link.state)
+            place = {"workdir": os.curdir, "caller": caller, **place_from_environment(), **place}
+        place["workdir"] = _absolute(place.get("workdir"))
+        return new_state(parent and parent.state, **place)
 
 
 class BaseRun:
@@ -80,6 +95,8 @@ class BaseRun:
         profile: str | None = None,
         origin: str | None = None,
         lane: str | None = None,
+        job: str | None = None,
+        conversation: str | None = None,
         workdir: StrPath | None = None,
         parent: BaseRun | str | None = None,
         detached: bool = False,
@@ -92,10 +109,10 @@ class BaseRun:
         self.partial: str | None = None
         self.outcome: Literal["ok", "error", "cancelled"] = "ok"
         self._link = link
-        self._outer: Course | None = None
+        self._outer: RunRequests | None = None
         self._entered = False
-        caller = _caller(link, parent._course if isinstance(parent, BaseRun) else parent)
-        if workdir is None and not isinstance(caller, Course):
+        caller = _caller(link, parent._requests if isinstance(parent, BaseRun) else parent)
+        if workdir is None and not isinstance(caller, RunRequests):
             workdir = os.curdir
         admission = {
             "skill": skill,
@@ -103,6 +120,8 @@ class BaseRun:
             "profile": profile,
             "origin": origin,
             "lane": lane,
+            "job": job,
+            "conversation": conversation,
             "workdir": _absolute(workdir),
             "detached": detached or None,
             "follows": follows or None,
@@ -110,75 +129,72 @@ class BaseRun:
             "pasted_tokens": pasted_tokens,
             "carried_skill": carried_skill,
         }
-        self._course: Course = Course(link, admission, caller, on_wait)
+        self._requests: RunRequests = RunRequests(link, admission, caller, on_wait)
 
     @property
     def id(self) -> str | None:
         """`None` while the daemon has not heard of the run. A lost run gets a new one."""
-        return self._course.id
+        return self._requests.id
 
     @property
     def read(self) -> bool:
         """Whether a `load` was only a second reading, so that the block works in its parent."""
-        return self._course.read
+        return self._requests.read
 
     @property
     def warnings(self) -> list[str]:
         """What the daemon wants the model to know. Clear the list after passing it on."""
-        return self._course.warnings
+        return self._requests.warnings
 
     @property
     def partials(self) -> list[dict[str, Any]]:
         """What ended children handed in: the `run`, `skill`, `outcome` and `partial` of each."""
-        return self._course.partials
+        return self._requests.partials
 
     @property
     def record(self) -> dict[str, Any] | None:
         """The run's ledger line, once its block has ended with the daemon there."""
-        return self._course.record
+        return self._requests.record
 
     @property
     def environment(self) -> dict[str, str]:
         """Variables by which the runs of a subprocess become this one's children."""
-        variables = {"SKILLD_SOCKET": self._link.path, "SKILLD_STATE": self._link.state}
-        return {**variables, RUN_VARIABLE: self.id} if self.id else variables
+        return self._link.environment(self.id)
 
     def _start(self) -> Steps[None]:
         if self._entered:
             raise RequestError("a run has one `with` block: call `client.run` again for another")
         self._entered = True
         self._outer = _current.get()
-        _current.set(self._course)
-        return self._course.start()
+        _current.set(self._requests)
+        return self._requests.start()
 
     def _finish(self, error: BaseException | None) -> Steps[None]:
         _current.set(self._outer)
         if isinstance(error, Stopped) and error.run == self.id:
             error.partial = self.partial
-        return self._course.finish(_outcome(error) or self.outcome, self.partial)
+        return self._requests.finish(outcome_of(error) or self.outcome, self.partial)
 
     def _checkpoint(self, **params: object) -> Steps[None]:
-        if params["reserve"] is None and (params["model"], params["context_tokens"]) != (
-            None,
-            None,
-        ):
+        is_model_call = params["model"] is not None or params["context_tokens"] is not None
+        if params["reserve"] is None and is_model_call:
             params["reserve"] = 0
-        return self._course.checkpoint(params)
+        return self._requests.checkpoint(params)
 
     def _charge(self, usage: object, **params: object) -> Steps[None]:
         if hasattr(usage, "model_dump"):  # The OpenAI, Anthropic and Google libraries' objects.
             usage = usage.model_dump(mode="json", exclude_none=True)
-        return self._course.charge({"usage": usage, **params})
+        return self._requests.charge({"usage": usage, **params})
 
 
-def _caller(link: Link, named: Course | str | None) -> Course | str | None:
+def _caller(link: Link, named: RunRequests | str | None) -> RunRequests | str | None:
     caller = named or _current.get()
-    if isinstance(caller, Course) and caller.link is not link:
+    if isinstance(caller, RunRequests) and caller.link is not link:
         return caller.id  # Its connections may be of the other kind, or to another daemon.
     return caller or os.environ.get(RUN_VARIABLE) or None
 
 
-def _outcome(error: BaseException | None) -> str | None:
+def outcome_of(error: BaseException | None) -> Outcome | None:
     if error is None or (isinstance(error, SystemExit) and not error.code):
         return None
     return "error" if isinstance(error, Exception | SystemExit) else "cancelled"

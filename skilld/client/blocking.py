@@ -6,17 +6,19 @@ import os
 import time
 from contextlib import contextmanager
 
-from .base import BaseClient, BaseRun
+from .base import BaseClient, BaseRun, outcome_of
 from .connection import Connection
+from .decision import Decision
 from .failures import DaemonUnavailable, RequestError
+from .turn_base import BaseTurn, Outcome, Patience
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
     from typing import Any, Unpack
 
-    from .base import RunOptions, StrPath
-    from .course import Request, Steps
+    from .base import RunOptions, StrPath, TurnOptions
+    from .link import Link, Request, Steps, T
 
 
 class Client(BaseClient):
@@ -25,6 +27,10 @@ class Client(BaseClient):
     def run(self, skill: str | None, **options: Unpack[RunOptions]) -> Run:
         """A `with` block that is one run of `skill`, and a child of any block around it."""
         return Run(self._link, skill, **options)
+
+    def turn(self, **options: Unpack[TurnOptions]) -> Turn:
+        """A `with` block that is one turn of an agent. `docs/turns.md` shows its use."""
+        return Turn(self._link, self._turn_state(options))
 
     def call(self, method: str, /, **params: Any) -> Any:
         """Any request of the protocol, on a connection of its own. Raises if the daemon is away."""
@@ -38,14 +44,14 @@ class Run(BaseRun):
     def __enter__(self) -> Run:
         steps = self._start()
         try:
-            self._drive(steps)
+            drive(self._link, steps)
         except BaseException as error:
-            self._drive(self._finish(error))
+            drive(self._link, self._finish(error))
             raise
         return self
 
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
-        self._drive(self._finish(error))
+        drive(self._link, self._finish(error))
 
     def checkpoint(
         self,
@@ -64,7 +70,7 @@ class Run(BaseRun):
             provider=provider,
             context_tokens=context_tokens,
         )
-        self._drive(steps)
+        drive(self._link, steps)
 
     def charge(
         self,
@@ -77,6 +83,10 @@ class Run(BaseRun):
         estimated: bool | None = None,
         fingerprint: str | None = None,
         retry_after_ms: int | None = None,
+        shape: str | None = None,
+        arguments: str | None = None,
+        failed: bool | None = None,
+        duration_ms: int | None = None,
     ) -> None:
         """Record a call's spend: a count of `tokens`, or the provider's own `usage`."""
         steps = self._charge(
@@ -88,62 +98,117 @@ class Run(BaseRun):
             estimated=estimated,
             fingerprint=fingerprint,
             retry_after_ms=retry_after_ms,
+            shape=shape,
+            arguments=arguments,
+            failed=failed,
+            duration_ms=duration_ms,
         )
-        self._drive(steps)
+        drive(self._link, steps)
 
     def sleep(self, seconds: float) -> None:
         """Like `time.sleep`, but raises `Stopped` the moment that the run is stopped."""
-        self._drive(self._course.sleep(seconds))
+        drive(self._link, self._requests.sleep(seconds))
 
     @contextmanager
     def lock(self, *paths: StrPath) -> Iterator[None]:
         """Hold `paths`, beyond the skill's `writes_to`, for the length of a block."""
         names = [os.fspath(path) for path in paths]
         try:
-            self._drive(self._course.acquire(names))
+            drive(self._link, self._requests.acquire(names))
             yield
         finally:
-            self._drive(self._course.release(names))
+            drive(self._link, self._requests.release(names))
 
     @contextmanager
     def approval(self) -> Iterator[None]:
         """Stop the wall clock while a person is asked."""
         try:
-            self._drive(self._course.approval(True))
+            drive(self._link, self._requests.approval(True))
             yield
         finally:
-            self._drive(self._course.approval(False))
+            drive(self._link, self._requests.approval(False))
 
-    def _drive(self, steps: Steps[None]) -> None:
-        try:
-            step = next(steps)
-            while True:
-                try:
-                    result = self._take(step)
-                except (DaemonUnavailable, RequestError) as error:
-                    step = steps.throw(error)
-                else:
-                    step = steps.send(result)
-        except StopIteration:
-            return
-        finally:
-            steps.close()
 
-    def _take(self, step: Request | float) -> Any:
-        if not isinstance(step, tuple):
-            return time.sleep(step)
-        own, method, params = step
-        connection: Connection = self._link.borrow(own) or self._connect()
-        try:
-            return connection.call(method, **params)
-        finally:
-            own.append(connection)
+class Turn(BaseTurn):
+    """Asks before each call, and is told after it. Each ask waits as `wait` says."""
 
-    def _connect(self) -> Connection:
-        connection = Connection(self._link.path, self._link.timeout_seconds)
-        try:
-            self._link.keeper.greeted(connection.hello())
-        except BaseException:
-            connection.close()
-            raise
-        return connection
+    def __enter__(self) -> Turn:
+        return self
+
+    def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
+        self.end(outcome_of(error) or self.outcome)
+
+    def before_model(
+        self,
+        model: str | None = None,
+        provider: str | None = None,
+        context_tokens: int | None = None,
+        *,
+        reserve: int | None = None,
+        key: str | None = None,
+        wait: Patience = True,
+    ) -> Decision:
+        """Answers `go`, `stop`, or once in a stopped turn, `wrap_up`."""
+        call = {"model": model, "provider": provider, "context_tokens": context_tokens}
+        return drive(self._link, self._before_model(key, wait, **call, reserve=reserve))
+
+    def before_tool(
+        self,
+        tool: str | None,
+        *,
+        load: str | None = None,
+        load_path: str | None = None,
+        key: str | None = None,
+        wait: Patience = True,
+    ) -> Decision:
+        """Answers `go` or `stop`, and for a load also `refuse`. Without `tool`, counts no call."""
+        return drive(self._link, self._before_tool(tool, load, load_path, key, wait))
+
+    def poll(
+        self, *, idle: bool = False, approval: bool | None = None, wait: Patience = True
+    ) -> Decision:
+        """Send what is unsent. With `idle` nothing is in flight, so it may have to wait."""
+        return drive(self._link, self._poll(idle, approval, wait))
+
+    def end(self, outcome: Outcome = "ok") -> None:
+        """End the turn's runs. It may be repeated, to hand in usage that came late."""
+        drive(self._link, self._end(outcome))
+
+
+def drive(link: Link, steps: Steps[T]) -> T:
+    """Carry out each step, and return what the last one leads to."""
+    try:
+        step = next(steps)
+        while True:
+            try:
+                result = _take(link, step)
+            except (DaemonUnavailable, RequestError) as error:
+                step = steps.throw(error)
+            else:
+                step = steps.send(result)
+    except StopIteration as end:
+        value: T = end.value
+        return value
+    finally:
+        steps.close()
+
+
+def _take(link: Link, step: Request | float) -> Any:
+    if not isinstance(step, tuple):
+        return time.sleep(step)
+    own, method, params = step
+    connection: Connection = link.borrow(own) or _connect(link)
+    try:
+        return connection.call(method, **params)
+    finally:
+        own.append(connection)
+
+
+def _connect(link: Link) -> Connection:
+    connection = Connection(link.path, link.timeout_seconds)
+    try:
+        link.leases.greeted(connection.hello())
+    except BaseException:
+        connection.close()
+        raise
+    return connection

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import time
 
-from ..locations import SPOOL_NAME, state_folder
+from ..locations import SPOOL_NAME, SPOOLED_TURN_SUFFIX, state_folder
 from .codec import dumps
 
 TYPE_CHECKING = False
@@ -32,15 +32,24 @@ def spool(record: dict[str, Any], state: str | None = None) -> bool:
     It never raises: a full disk must not break the agent. `key` and `t` are filled in if absent,
     and parameters that are `None` are left out, except `skill`.
     """
+    return _write(_complete(record), ".jsonl", state)
+
+
+def spool_turn(ending: dict[str, Any], state: str | None = None) -> bool:
+    """The same for the parameters of one `turn.end`."""
+    return _write({"v": SPOOL_VERSION, **ending}, SPOOLED_TURN_SUFFIX, state)
+
+
+def _write(params: dict[str, Any], suffix: str, state: str | None) -> bool:
     folder = os.path.join(state_folder(state), SPOOL_NAME)
     name = os.path.join(folder, f"{time.time_ns()}-{new_key()}")
     try:
-        line = dumps(_complete(record)) + b"\n"
+        line = dumps(params) + b"\n"
         os.makedirs(os.path.dirname(folder), mode=0o700, exist_ok=True)
         os.makedirs(folder, mode=0o700, exist_ok=True)
         with open(f"{name}.tmp", "xb") as file:
             file.write(line)
-        os.rename(f"{name}.tmp", f"{name}.jsonl")
+        os.rename(f"{name}.tmp", name + suffix)
     except (OSError, TypeError, ValueError):
         _discard(f"{name}.tmp")
         return False

@@ -14,6 +14,7 @@ MAX_REQUEST_BYTES = 1 << 20
 READ_BYTES = 1 << 16
 
 _INVALID_REQUEST = -32600
+_UNKNOWN_METHOD = -32601
 _UNKNOWN_RUN = -32001
 _TURNED_AWAY = -32002
 
@@ -39,6 +40,10 @@ def result_of(reply: dict[str, Any]) -> Any:
     code, message = error.get("code", 0), str(error.get("message"))
     if code == _UNKNOWN_RUN:
         raise UnknownRun(f"{message.rstrip('.')}. `skilld ps` lists the live runs.", code)
+    if code == _UNKNOWN_METHOD and "`turn." in message.partition("Did you mean")[0]:
+        raise DaemonUnavailable(
+            "the daemon is older than this client, and knows no turns. Restart the daemon."
+        )
     if code == _TURNED_AWAY:
         raise DaemonUnavailable(f"the daemon turned this client away: {message}")
     raise RequestError(message, code)

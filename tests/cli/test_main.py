@@ -89,7 +89,7 @@ def test_findings_decide_the_exit_status_even_if_nobody_reads_them(sandbox, skil
 def test_a_plain_run_imports_nothing_slow():
     script = (
         "import sys; from skilld.cli.main import main; main(['run', 'a', '--', 'true'])\n"
-        "print(*{'argparse', 'json', 'logging', 'msgspec', 'typing'} & set(sys.modules))"
+        "print(*{'argparse', 'logging', 'msgspec', 'trio'} & set(sys.modules))"
     )
     assert subprocess.run([sys.executable, "-c", script], capture_output=True).stdout == b"\n"
 

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from skilld.client import Client, DaemonUnavailable, Stopped, keeper
+from skilld.client import Client, DaemonUnavailable, Stopped, leases
 from tests.client.conftest import live_runs, options_for, stock
 from tests.support.daemon import eventually
 from tests.support.metrics import await_requests
@@ -119,7 +119,7 @@ def test_a_restart_costs_no_run_no_spend_and_no_place_in_the_queue(sandbox):
 
 
 def test_leases_are_renewed_and_finishes_delivered_while_the_owner_is_busy(sandbox, monkeypatch):
-    monkeypatch.setattr(keeper, "MAX_RENEW_SECONDS", 0.05)
+    monkeypatch.setattr(leases, "MAX_RENEW_SECONDS", 0.05)
     sandbox.serve()
     client = Client(**options_for(sandbox))
     with client.run("busy") as busy:
@@ -134,7 +134,7 @@ def test_leases_are_renewed_and_finishes_delivered_while_the_owner_is_busy(sandb
 
 def test_renewals_keep_up_with_a_short_lease(sandbox, monkeypatch):
     """Its connection keeps the run alive, so only the renewals are in question."""
-    monkeypatch.setattr(keeper, "MAX_RENEW_SECONDS", 3600)
+    monkeypatch.setattr(leases, "MAX_RENEW_SECONDS", 3600)
     sandbox.serve("lease_seconds = 0.15", metrics=True)
     with Client(**options_for(sandbox)).run("busy") as run:
         await_requests(sandbox, "renew", 2)
@@ -163,6 +163,6 @@ def test_a_stopped_run_is_never_admitted_again(client, daemon):
 
 def lose(daemon, run):
     """Cut the run's connection, as a proxy in between might."""
-    for connection in run._course._connections:
+    for connection in run._requests._connections:
         connection.close()
     eventually(lambda: run.id in [line["run"] for line in daemon.ledger()])

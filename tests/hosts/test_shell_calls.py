@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from skilld.hosts.core import shell_calls
+from skilld.client import shell_calls
 from tests.hosts.hermes.scripts import line_of, live_run, runs
 from tests.hosts.stand_in import settled
 from tests.support.daemon import PATIENCE_SECONDS, eventually
@@ -71,8 +71,7 @@ def test_a_command_that_outlasts_its_call_neither_holds_the_turn_up_nor_dies_wit
 @pytest.mark.parametrize("proc", [shell_calls.PROC, "/absent"], ids=["default", "by ps"])
 def test_a_command_finds_its_own_call_among_those_of_its_host_and_of_others(sandbox, proc):
     code = (
-        "from skilld.hosts.core import shell_calls as s\n"
-        f"s.PROC = {proc!r}\nprint(s.find_caller(None))"
+        f"from skilld.client import shell_calls as s\ns.PROC = {proc!r}\nprint(s.find_caller(None))"
     )
     command = f"{sys.executable} -c {shlex.quote(code)}\ntrue mine"
     state, pid = str(sandbox.state), os.getpid()

@@ -6,10 +6,9 @@ import math
 import os
 import threading
 
-from skilld.client.base import RUN_VARIABLE
 from skilld.client.failures import DaemonUnavailable, RequestError, Stopped
+from skilld.client.shell_calls import find_caller
 from skilld.client.spool import new_key
-from skilld.hosts.core.shell_calls import find_caller
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -33,7 +32,7 @@ class Seat:
     ) -> None:
         self._new_root: Callable[[], Run] = lambda: client.run(skill, **options)
         self._lock = threading.Lock()
-        is_placed = options.get("detached") or os.environ.get(RUN_VARIABLE)
+        is_placed = options.get("detached")
         caller = None if is_placed else find_caller(state)
         self._is_joined = caller is not None
         if caller is None:

@@ -8,9 +8,9 @@ from __future__ import annotations
 import os
 
 from ...client.codec import dumps
+from ...client.shell_calls import forget_old
 from ...client.spool import timestamp
 from ..core.estimates import fingerprint
-from ..core.shell_calls import forget_old
 from . import subagents
 from .lane import MAIN, SIDE_CALLS, Lane, Superseded, close_all
 from .session import KEEP_SECONDS

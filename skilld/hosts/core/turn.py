@@ -11,9 +11,9 @@ from __future__ import annotations
 import os
 import time
 
+from ...client import shell_calls
 from ...client.connection import RequestError, UnknownRun
 from ...client.spool import new_key
-from . import shell_calls
 from .decision import GO, Decision
 from .estimates import RESERVE_TOKENS
 from .link import Away, fails_closed

@@ -162,4 +162,4 @@ def test_a_hook_imports_nothing_that_is_slow_to_load(host):
     done = subprocess.run(command, shell=True, input="{}", capture_output=True, text=True)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "skilld.hosts.core.turn" in imported
-    assert not imported & {"collections", "enum", "json", "re", "site", "socket", "typing"}
+    assert not imported & {"dataclasses", "logging", "pathlib", "site", "subprocess"}

@@ -1,8 +1,4 @@
-"""The course of one run, from admission to finish, with no socket I/O.
-
-Each operation is a generator of steps. A step is a number of seconds to pause, or a request:
-the run's idle connections, a method and its parameters. The blocking and the async client carry
-the steps out, and send back each result or throw in each failure.
+"""The requests of one run, from admission to finish, as steps with no socket I/O.
 
 A run keeps its connections to itself. If it cannot be finished, closing them frees its locks
 and touches no other run.
@@ -11,30 +7,21 @@ and touches no other run.
 from __future__ import annotations
 
 from itertools import count
-from time import monotonic
+from time import monotonic, time
 
-from .backlog import Backlog
-from .connection import silent
 from .failures import DaemonGone, DaemonUnavailable, RequestError, Stopped, UnknownRun
-from .link import close_all
+from .link import RETRY_SECONDS, close_all
 from .spool import new_key
+from .unsent import Unsent
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Generator
-    from typing import Any, TypeAlias, TypeVar
+    from collections.abc import Callable
+    from typing import Any
 
-    from .link import Link
-
-    T = TypeVar("T")
-    Json: TypeAlias = dict[str, Any]
-    Request: TypeAlias = tuple[list[Any], str, Json]
-    Steps: TypeAlias = Generator[Request | float, Any, T]
+    from .link import Json, Link, Steps
 
 HOLD_MS = 1000
-RETRY_SECONDS = 0.1
-# A run that was told to wait knows that going on would do harm, so it sits out a restart.
-RESTART_SECONDS = 10.0
 # Enough for a restart, then a run that was lost during it, then the request itself.
 ATTEMPTS = 3
 MAX_PARTIAL_BYTES = 64_000
@@ -42,12 +29,12 @@ MAX_PARTIAL_BYTES = 64_000
 _PERMITS = ("admit", "checkpoint", "acquire")
 
 
-class Course:
+class RunRequests:
     def __init__(
         self,
         link: Link,
         admission: Json,
-        parent: Course | str | None,
+        parent: RunRequests | str | None,
         on_wait: Callable[[str], object] | None,
     ) -> None:
         self.link = link
@@ -61,24 +48,24 @@ class Course:
         self._parent = parent
         self._on_wait = on_wait
         self._key = new_key()
-        self._requests = count()
+        self._serials = count()
         self._connections: list[Any] = []
         self._tied = False
         self._began = False
         self._paths: list[str] = []
         self._lacks_locks = False
         self._unreleased: set[str] = set()
-        self._backlog = Backlog(link, admission)
+        self._unsent = Unsent(link, admission)
         self._started = monotonic()
 
     def start(self) -> Steps[None]:
         yield from self._permit("admit", {})
-        self.link.keeper.keep(self)
+        self.link.leases.keep(self)
 
     def checkpoint(self, params: Json) -> Steps[None]:
         params["key"] = self._next_key()
         if not (yield from self._permit("checkpoint", params)) and params["tool"] is not None:
-            self._backlog.tool_calls += 1
+            self._unsent.tool_calls += 1
 
     def charge(self, params: Json) -> Steps[None]:
         params["key"] = self._next_key()
@@ -86,11 +73,11 @@ class Course:
             yield from self._ask("charge", params)
         except (DaemonUnavailable, UnknownRun) as error:
             # The money is spent, so even a client that fails closed keeps the record of it.
-            self._backlog.add({**params, "run": self.id, "retry_after_ms": None})
+            self._unsent.add({**params, "run": self.id, "retry_after_ms": None})
             if isinstance(error, DaemonUnavailable) and not self.link.fail_closed:
                 self.link.failed(error)
         if self.ended:
-            self._backlog.flush()
+            self._unsent.flush()
             self.link.give_back(self._connections)
         else:
             self._raise_if_stopped()
@@ -123,15 +110,19 @@ class Course:
 
     def finish(self, outcome: str, partial: str | None) -> Steps[None]:
         self.ended = True
-        self.link.keeper.forget(self)
+        self.link.leases.forget(self)
         wall_ms = None if self.id else round((monotonic() - self._started) * 1000)
         try:
             if self.id and not self.read:
                 yield from self._deliver({"run": self.id, "outcome": outcome, **_fitted(partial)})
         finally:
             (self.link.give_back if self.record else close_all)(self._connections)
-            if self._began or self._backlog.calls:
-                self._backlog.flush(wall_ms)
+            if self._began or self._unsent.calls:
+                self._unsent.flush(wall_ms)
+
+    def renewal(self) -> tuple[str, Json] | None:
+        """The request with which the lease thread speaks for the run."""
+        return ("renew", {"run": self.id}) if self.id else None
 
     def hear(self, answer: Json) -> None:
         """Keep what the daemon says only once, whichever request it came with."""
@@ -143,7 +134,7 @@ class Course:
             self.stop = self.stop or answer
 
     def _next_key(self) -> str:
-        return f"{self._key[:8]}.{next(self._requests)}"
+        return f"{self._key[:8]}.{next(self._serials)}"
 
     def _raise_if_stopped(self) -> None:
         if self.stop:
@@ -174,16 +165,16 @@ class Course:
         return True
 
     def _wait(self, answer: Json, method: str, params: Json) -> Steps[None]:
-        told, hold_ms, heard = None, HOLD_MS, monotonic()
+        told, hold_ms, heard = None, HOLD_MS, time()
         while answer["verdict"] == "wait":
             if self._on_wait and answer.get("reason") != told:
                 told = answer.get("reason")
                 self._on_wait(answer.get("message", ""))
             try:
                 answer = yield from self._ask(method, {**params, "wait_ms": hold_ms})
-                hold_ms, heard = HOLD_MS, monotonic()
+                hold_ms, heard = HOLD_MS, time()
             except DaemonUnavailable:
-                if monotonic() - heard > RESTART_SECONDS:
+                if not self.link.sits_out(heard):
                     raise
                 hold_ms = 0  # A daemon with no room to hold a request can still answer one.
                 yield RETRY_SECONDS
@@ -199,8 +190,7 @@ class Course:
 
     def _ask(self, method: str, params: Json) -> Steps[Json]:
         """Make one request, first mending whatever a restart or a lost lease has undone."""
-        if self.link.resting():
-            raise silent(self.link.path)
+        self.link.check_not_resting()
         for _ in range(ATTEMPTS):
             try:
                 answer = yield from self._attempt(method, params)
@@ -212,6 +202,7 @@ class Course:
                     raise
                 self._start_over()
                 continue
+            self.link.recovered()
             if answer.get("reason") != "lost" or self.stop or self.ended:
                 return answer
             self._start_over()
@@ -226,7 +217,7 @@ class Course:
                 return answer
         if self.id is None:
             raise UnknownRun("the run ended before the daemon heard of it")
-        if self._backlog.calls or self._unreleased:
+        if self._unsent.calls or self._unreleased:
             yield from self._catch_up()
         reply: Json = yield self._connections, method, {**params, "run": self.id}
         self.hear(reply)
@@ -248,7 +239,7 @@ class Course:
     def _live_parent(self, may_wait: bool) -> Steps[str | None]:
         """A parent that is over makes this run a root, since a job may outlive its caller."""
         parent = self._parent
-        if isinstance(parent, Course):
+        if isinstance(parent, RunRequests):
             if parent.ended:
                 return None
             answer = yield from parent._ask("renew", {})
@@ -269,13 +260,13 @@ class Course:
         if paths := sorted(self._unreleased.difference(self._paths)):
             self.hear((yield self._connections, "release", {"run": self.id, "paths": paths}))
         self._unreleased.clear()
-        while call := self._backlog.take(self.id):
+        while call := self._unsent.take(self.id):
             call["run"] = self.id
             try:
                 self.hear((yield self._connections, "charge", call))
             except BaseException as error:
                 if type(error) is not RequestError:  # A malformed charge would fail for ever.
-                    self._backlog.calls.insert(0, call)
+                    self._unsent.calls.insert(0, call)
                 raise
 
     def _deliver(self, finish: Json) -> Steps[None]:
@@ -289,7 +280,7 @@ class Course:
                 return
             except DaemonUnavailable:
                 break
-        self.link.keeper.owe(finish)
+        self.link.leases.owe(finish["run"], "finish", finish)
 
     def _disconnect(self) -> None:
         self._tied = False

@@ -14,10 +14,10 @@ if TYPE_CHECKING:
 # Keeps a spooled line well under the size of a request, and bounds what a crash can lose.
 MAX_CALLS = 100
 
-_PLACE = ("skill", "host", "profile", "origin", "lane", "workdir")
+_PLACE = ("skill", "host", "profile", "origin", "lane", "job", "conversation", "workdir")
 
 
-class Backlog:
+class Unsent:
     """Charges wait here for the daemon's return, so that budgets see them, or for the spool."""
 
     def __init__(self, link: Link, admission: dict[str, Any]) -> None:

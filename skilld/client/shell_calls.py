@@ -12,9 +12,10 @@ import os
 import time
 from zlib import crc32
 
-from ...client.codec import dumps, loads
-from ...client.spool import new_key
-from ...locations import state_folder
+from ..locations import state_folder
+from .codec import dumps, loads
+from .link import RUN_VARIABLE
+from .spool import new_key
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -41,6 +42,7 @@ def announce(state: str | None, pid: int, command: str, run: str, skills: list[s
     if len(command) > MAX_COMMAND_CHARS:
         del words[-1:]  # It may have been cut.
     call = {"v": VERSION, "pid": pid, "words": words, "run": run, "skills": skills}
+    call["outer"] = os.environ.get(RUN_VARIABLE)
     try:
         os.makedirs(os.path.dirname(folder), mode=0o700, exist_ok=True)
         os.makedirs(folder, mode=0o700, exist_ok=True)
@@ -59,12 +61,18 @@ def withdraw(path: str) -> None:
         return
 
 
-def find_caller(state: str | None) -> tuple[str, list[str]] | None:
-    """The run whose shell call started this process, and the live skills of its turn."""
+def caller_of(state: str | None, pid: int | None = None) -> str | None:
+    """The run that waits for that process, by default this one: an agent's, or a `skilld run`."""
+    caller = find_caller(state, pid)
+    return caller[0] if caller else os.environ.get(RUN_VARIABLE) or None
+
+
+def find_caller(state: str | None, pid: int | None = None) -> tuple[str, list[str]] | None:
+    """The run whose shell call started the process, and the live skills of its turn."""
     calls = _announced(os.path.join(state_folder(state), FOLDER_NAME))
     if not calls:
         return None
-    pid, seen = os.getpid(), set[int]()
+    pid, seen = pid or os.getpid(), set[int]()
     try:
         describe = _from_proc if os.path.exists(f"{PROC}/self/stat") else _from_ps()
         for _ in range(MAX_ANCESTORS):
@@ -73,7 +81,9 @@ def find_caller(state: str | None) -> tuple[str, list[str]] | None:
             ours = [call for call in calls if call["pid"] == pid and seen.issuperset(call["words"])]
             if ours:
                 call = max(ours, key=lambda call: len(call["words"]))
-                return call["run"], call["skills"]
+                # A variable that the host does not have was set by a run in between.
+                is_nearest = os.environ.get(RUN_VARIABLE) in (None, "", call.get("outer"))
+                return (call["run"], call["skills"]) if is_nearest else None
     except (OSError, LookupError, ValueError):
         pass  # The first process has no parent, and any other may have just ended.
     return None

@@ -1,4 +1,4 @@
-"""A thread that speaks for runs whose owners are busy or have moved on.
+"""A thread that speaks for runs and turns whose owners are busy or have moved on.
 
 A tied run needs no renewal until the daemon restarts. From then until its owner's next request,
 which may be a long model call away, only its lease keeps it. A thread also serves the async
@@ -9,30 +9,33 @@ from __future__ import annotations
 
 import threading
 from time import monotonic, sleep
+from typing import Any, Protocol
 
 from .connection import Connection
 from .failures import DaemonUnavailable, RequestError
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
-
-    from .course import Course
-
 MAX_RENEW_SECONDS = 5.0
 RETRY_SECONDS = 0.1
-# Finishes are owed for as long as the daemon remembers an ended run.
+# Ends are owed for as long as the daemon remembers an ended run.
 OWED_SECONDS = 600.0
 
 
-class Keeper:
-    """Renews leases and delivers overdue finishes. Its thread lasts while there are any."""
+class Work(Protocol):
+    """A run or a turn."""
+
+    def renewal(self) -> tuple[str, dict[str, Any]] | None: ...
+
+    def hear(self, answer: dict[str, Any], /) -> None: ...
+
+
+class Leases:
+    """Renews leases and delivers overdue ends. Its thread lasts while there are any."""
 
     def __init__(self, path: str) -> None:
         self._path = path
         self._renew_seconds = MAX_RENEW_SECONDS
-        self._live: set[Course] = set()
-        self._owed: dict[str, tuple[float, dict[str, Any]]] = {}
+        self._live: set[Work] = set()
+        self._owed: dict[str, tuple[float, str, dict[str, Any]]] = {}
         self._changed = threading.Condition()
         self._working = False
 
@@ -43,18 +46,19 @@ class Keeper:
                 self._renew_seconds = seconds
                 self._changed.notify()
 
-    def keep(self, course: Course) -> None:
+    def keep(self, work: Work) -> None:
         with self._changed:
-            self._live.add(course)
+            self._live.add(work)
             self._start()
 
-    def forget(self, course: Course) -> None:
+    def forget(self, work: Work) -> None:
         with self._changed:
-            self._live.discard(course)
+            self._live.discard(work)
 
-    def owe(self, finish: dict[str, Any]) -> None:
+    def owe(self, name: str, method: str, params: dict[str, Any]) -> None:
+        """Deliver the request that ends the run or turn of that name, once the daemon is back."""
         with self._changed:
-            self._owed[finish["run"]] = (monotonic() + OWED_SECONDS, finish)
+            self._owed[name] = (monotonic() + OWED_SECONDS, method, params)
             self._start()
             self._changed.notify()
 
@@ -67,7 +71,7 @@ class Keeper:
     def _start(self) -> None:
         if not self._working:
             self._working = True
-            threading.Thread(target=self._work, name="skilld-keeper", daemon=True).start()
+            threading.Thread(target=self._work, name="skilld-leases", daemon=True).start()
 
     def _work(self) -> None:
         while True:
@@ -76,23 +80,23 @@ class Keeper:
                 if not (self._live or self._owed):
                     self._working = False
                     return
-                live, owed = list(self._live), list(self._owed.values())
+                live, owed = list(self._live), dict(self._owed)
             try:
-                self._visit(live, [finish for _, finish in owed])
+                self._visit(live, owed)
             except DaemonUnavailable:
-                for expiry, finish in owed:
+                for name, (expiry, *_) in owed.items():
                     if monotonic() > expiry:
-                        self._owed.pop(finish["run"], None)
+                        self._owed.pop(name, None)
 
-    def _visit(self, live: list[Course], finishes: list[dict[str, Any]]) -> None:
+    def _visit(self, live: list[Work], owed: dict[str, tuple[float, str, dict[str, Any]]]) -> None:
         with Connection(self._path) as connection:
             self.greeted(connection.hello())
-            for finish in finishes:
-                _try(connection, "finish", finish)
-                self._owed.pop(finish["run"], None)
-            for course in live:
-                if course.id and (answer := _try(connection, "renew", {"run": course.id})):
-                    course.hear(answer)
+            for name, (_, method, params) in owed.items():
+                _try(connection, method, params)
+                self._owed.pop(name, None)
+            for work in live:
+                if (request := work.renewal()) and (answer := _try(connection, *request)):
+                    work.hear(answer)
 
 
 def _try(connection: Connection, method: str, params: dict[str, Any]) -> Any:
