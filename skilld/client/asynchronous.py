@@ -95,6 +95,9 @@ class AsyncRun(BaseRun):
         arguments: str | None = None,
         failed: bool | None = None,
         duration_ms: int | None = None,
+        host_cost_usd: float | None = None,
+        context_tokens: int | None = None,
+        subscription: bool | None = None,
     ) -> None:
         # The call was paid for whether or not the task has been cancelled since.
         with self._loop.shield():
@@ -113,6 +116,9 @@ class AsyncRun(BaseRun):
                     arguments=arguments,
                     failed=failed,
                     duration_ms=duration_ms,
+                    host_cost_usd=host_cost_usd,
+                    context_tokens=context_tokens,
+                    subscription=subscription,
                 ),
             )
 

@@ -87,6 +87,9 @@ class Run(BaseRun):
         arguments: str | None = None,
         failed: bool | None = None,
         duration_ms: int | None = None,
+        host_cost_usd: float | None = None,
+        context_tokens: int | None = None,
+        subscription: bool | None = None,
     ) -> None:
         """Record a call's spend: a count of `tokens`, or the provider's own `usage`."""
         steps = self._charge(
@@ -102,6 +105,9 @@ class Run(BaseRun):
             arguments=arguments,
             failed=failed,
             duration_ms=duration_ms,
+            host_cost_usd=host_cost_usd,
+            context_tokens=context_tokens,
+            subscription=subscription,
         )
         drive(self._link, steps)
 

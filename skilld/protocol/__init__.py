@@ -103,6 +103,9 @@ class ModelUse(Params, kw_only=True):
     model: Text | None = None
     provider: Text | None = None
     cost_usd: Amount | None = None
+    host_cost_usd: Amount | None = None
+    context_tokens: Count = 0
+    subscription: bool = False
     estimated: bool = False
     retry_after_ms: Count | None = None
 
