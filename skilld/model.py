@@ -147,6 +147,7 @@ class TurnAnswer(Struct, omit_defaults=True, gc=False):
     skills: tuple[TurnSkill, ...] = ()
     deferred: tuple[str, ...] = ()
     interrupt: bool = False
+    near_limit: bool = False
     unheard: bool = False
 
 

@@ -83,6 +83,11 @@ class BaseTurn:
         return bool(self.state["answer"].get("interrupt"))
 
     @property
+    def is_near_limit(self) -> bool:
+        """Whether a few more calls could reach a limit, so that late usage is worth waiting for."""
+        return bool(self.state["answer"].get("near_limit"))
+
+    @property
     def environment(self) -> dict[str, str]:
         """Variables by which the work of a subprocess becomes this turn's child."""
         return self._link.environment(self.run)

@@ -5,7 +5,7 @@
     spooled     how many of those are in the spool as well
     started     when the turn began, in Unix seconds
     asked       the key of the latest model call, until its usage is reported
-    answer      the latest reply's `run`, `deferred` and `interrupt`
+    answer      the latest reply's `run`, `deferred`, `interrupt` and `near_limit`
     stop        the reply that stopped the turn, which an outage does not lift
     notes       what the model has yet to be told
     waiting_at  when the daemon last said `wait`, or 0
@@ -30,6 +30,8 @@ ORIGINS = ("interactive", "cron", "background")
 MAX_NAME_CHARS = 512
 MAX_ANCESTORS = 16
 MAX_NOTES = 16
+
+_KEPT = ("run", "deferred", "interrupt", "near_limit")
 
 
 def new_state(parent: Json | None = None, **place: Any) -> Json:
@@ -93,7 +95,7 @@ def take_reply(state: Json, reply: Json, sent: list[Json]) -> None:
     state["reports"] = [r for r in state["reports"] if (r["kind"], r["key"]) not in heard]
     state["spooled"] = 0
     state["turn"]["skills"] = reply.get("skills", [])
-    state["answer"] = given({name: reply.get(name) for name in ("run", "deferred", "interrupt")})
+    state["answer"] = given({name: reply.get(name) for name in _KEPT})
     state["notes"] = [*state["notes"], *reply.get("notes", ())][-MAX_NOTES:]
     if reply["verdict"] in ("stop", "wrap_up"):
         text = reply["text" if reply["verdict"] == "stop" else "marker"]

@@ -3,14 +3,17 @@
 from typing import Final
 
 from skilld.kernel import amounts, endings, reservations, wall
-from skilld.kernel.amounts import Meter, spelled
+from skilld.kernel.amounts import Amounts, Meter, spelled
 from skilld.kernel.board import Board
 from skilld.kernel.events import Spent
 from skilld.kernel.run import Run, Share, Stop
-from skilld.model import Spend
+from skilld.model import NANO_PER_USD, Spend
 
 MAX_MODELS: Final = 16
 OTHER_MODELS: Final = "(other)"
+# A limit is near with less room than one large call takes, and this many like the one in flight.
+NEAR: Final[Amounts] = {"tokens": 50_000, "billed_tokens": 200_000, "cost_nano_usd": NANO_PER_USD}
+NEAR_CALLS: Final = 3
 
 
 def used(board: Board, payer: Run, meter: Meter) -> int:
@@ -35,6 +38,21 @@ def book(board: Board, run: Run, spend: Spend, model: str | None = None) -> None
             board.touch(payer)
     spent = Spent(run.skill, run.tier, run.profile, run.origin, model, spend, run.host, run.job)
     board.effects.append(spent)
+
+
+def is_near_limit(board: Board, run: Run) -> bool:
+    """Whether a few more calls could reach a limit, so that it matters how soon usage is told."""
+    rooms = [(meter, unspent) for _, meter, unspent in board.caps.unspent(run.shares)]
+    for payer in board.payers(run):
+        rooms += (
+            (meter, limit - payer.drawn.get(meter, 0)) for meter, limit in payer.limits.items()
+        )
+    call = run.reservation or {}
+    return any(
+        room < NEAR[meter] + NEAR_CALLS * call.get(meter, 0)
+        for meter, room in rooms
+        if meter in NEAR
+    )
 
 
 def stop_overdrawn(board: Board, payers: list[Run]) -> None:

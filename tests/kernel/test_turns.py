@@ -270,3 +270,10 @@ def test_agents_that_start_agents_are_cut_at_the_depth_limit():
         caller = answer.run
         reasons.append(answer.reason)
     assert reasons == [None, None, None, "too_deep"]
+
+
+def test_an_answer_says_when_a_limit_is_near_enough_to_need_prompt_usage():
+    agent = Agent(Stage())
+    assert not agent.model().near_limit
+    assert not agent.load(skill("a", max_tokens=1_000_000)).near_limit
+    assert agent.model(used(960_000)).near_limit

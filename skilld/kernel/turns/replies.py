@@ -4,6 +4,7 @@ from typing import Final
 
 from msgspec import structs
 
+from skilld.kernel import budgets
 from skilld.kernel.board import Board
 from skilld.kernel.run import Stop
 from skilld.kernel.turns import frames
@@ -63,6 +64,7 @@ def completed(board: Board, turn: Turn, answer: TurnAnswer, key: str | None) -> 
         return answer
     runs = frames.runs(board, turn)
     answer.interrupt = turn.stop is not None and not any(run.stop for run in runs)
+    answer.near_limit = bool(runs) and budgets.is_near_limit(board, runs[-1])
     for run in runs:
         if run.warning is not None:
             turn.note(run.warning)
