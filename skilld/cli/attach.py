@@ -11,7 +11,7 @@ from skilld.cli.shared.output import print_lines
 from skilld.client.connection import Connection, DaemonUnavailable
 from skilld.errors import UsageError
 from skilld.hosts import HOSTS
-from skilld.hosts.core.setup import Request, setup_for
+from skilld.hosts.install.contract import Request
 
 # Enough that a person's turn and a job overlap, and few enough that priority comes into play.
 MIN_SUGGESTED_SLOTS = 2
@@ -27,7 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def add_target(parser: argparse.ArgumentParser) -> None:
-    add_host(parser, HOSTS)
+    add_host(parser, tuple(HOSTS))
     parser.add_argument(
         "-p",
         "--profile",
@@ -52,7 +52,7 @@ def request_from(args: argparse.Namespace) -> Request:
 
 
 def run(args: argparse.Namespace) -> int:
-    setup = setup_for(args.host)
+    setup = HOSTS[args.host].setup
     lines = setup.attach(dataclasses.replace(request_from(args), overrides=_overrides(args)))
     if not args.dry_run:
         lines += ["", *_next_steps(args, profiles=len(setup.inspect()))]

@@ -4,7 +4,7 @@ import argparse
 
 from skilld.cli.attach import add_target, request_from
 from skilld.cli.shared.output import print_lines
-from skilld.hosts.core.setup import setup_for
+from skilld.hosts import HOSTS
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -12,5 +12,5 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    print_lines(setup_for(args.host).detach(request_from(args)))
+    print_lines(HOSTS[args.host].setup.detach(request_from(args)))
     return 0

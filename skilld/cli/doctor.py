@@ -4,7 +4,7 @@ import argparse
 import os
 import textwrap
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from skilld import __version__, locations
 from skilld.cli.options import add_json, one_of
@@ -14,8 +14,8 @@ from skilld.config import Config
 from skilld.config.file import load_config
 from skilld.errors import SkilldError
 from skilld.hosts import HOSTS
+from skilld.hosts.capabilities import Declaration, Strength
 from skilld.hosts.core.link import switched_off
-from skilld.hosts.core.setup import setup_for
 from skilld.text import counted
 
 MAX_WIDTH = 100
@@ -90,7 +90,7 @@ def _check_in_force(hello: Report | None, config: Config, path: str) -> None:
 
 
 def _check_host(report: Report, host: str, heard: dict[str, float]) -> None:
-    setup = setup_for(host)
+    setup, declared = HOSTS[host].setup, HOSTS[host].declaration
     profiles = []
     for found in setup.inspect():
         attached = found.condition != "not attached"
@@ -109,11 +109,24 @@ def _check_host(report: Report, host: str, heard: dict[str, float]) -> None:
             fault = f"looks for the daemon at {found.socket}"
         if fault:
             report["problems"].append(
-                f"{setup.TITLE} profile {found.profile} {fault}. Run `skilld attach {host}`."
+                f"{declared.title} profile {found.profile} {fault}. Run `skilld attach {host}`."
             )
     if profiles:
-        entry = {"host": host, "title": setup.TITLE, "profiles": profiles, "limits": setup.LIMITS}
+        entry = {
+            "host": host,
+            "title": declared.title,
+            "profiles": profiles,
+            "limits": _limits(declared),
+        }
         report["hosts"].append(entry)
+
+
+def _limits(declared: Declaration) -> dict[str, list[str]]:
+    limits: dict[str, list[str]] = {strength: [] for strength in get_args(Strength)}
+    for capability, support in declared.capabilities.items():
+        gap = f" ({support.gap.removesuffix('.')})" if support.gap else ""
+        limits[support.strength].append(capability.value + gap)
+    return limits
 
 
 def _lines(report: Report) -> list[str]:

@@ -15,29 +15,8 @@ from skilld.hosts.claude_code import settings as user_settings
 from skilld.hosts.claude_code.events import DELEGATING_TOOLS, HANDLERS
 from skilld.hosts.claude_code.session import PROFILE
 from skilld.hosts.claude_code.settings import MARK, Json
-from skilld.hosts.core import bundle, undo
-from skilld.hosts.core.setup import Condition, Installation, Request, Strength
-
-TITLE = "Claude Code"
-LIMITS: dict[Strength, tuple[str, ...]] = {
-    "enforced": (
-        "tool calls, exactly",
-        "model calls, except the first of a subagent or a typed skill",
-        "tokens, cost, caps and wall time, at the next call",
-        "priority and slots",
-        "cycles, loops and delegation depth",
-    ),
-    "advisory": (
-        "writes_to: skills that declare a path take turns, but any tool can write to it",
-        "tiers: only `attach --tiers` hides skills, and no body is loaded unasked",
-    ),
-    "unseen": (
-        "a SKILL.md opened as a plain file",
-        "calls that are in no transcript, so all tokens with --no-session-persistence",
-        "sessions with --bare or disableAllHooks",
-        "the cost of a model with no price, until [prices] gives it one",
-    ),
-}
+from skilld.hosts.install import bundle, undo
+from skilld.hosts.install.contract import Condition, Installation, Request
 
 RECEIPT_VERSION = 1
 MATCHERS = {"PostToolUse": "|".join(DELEGATING_TOOLS)}

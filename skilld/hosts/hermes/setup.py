@@ -9,25 +9,9 @@ from pathlib import Path
 
 from skilld import __version__
 from skilld.errors import SkilldError, UsageError
-from skilld.hosts.core import bundle, undo
-from skilld.hosts.core.setup import Condition, Installation, Request, Strength
 from skilld.hosts.hermes import config_edit
-
-TITLE = "Hermes Agent"
-LIMITS: dict[Strength, tuple[str, ...]] = {
-    "enforced": (
-        "model calls and tool calls, exactly",
-        "tokens, cost, caps and wall time, at the next call",
-        "priority and slots",
-        "cycles, loops and delegation depth",
-    ),
-    "advisory": ("writes_to: skills that declare a path take turns, but any tool can write to it",),
-    "unseen": (
-        "Hermes' own calls for titles, compression, vision and the summary at its iteration limit",
-        "model calls in codex_app_server mode",
-        "a SKILL.md opened as a plain file",
-    ),
-}
+from skilld.hosts.install import bundle, undo
+from skilld.hosts.install.contract import Condition, Installation, Request
 
 LOCATIONS_NAME = "locations.json"
 LOCATIONS_VERSION = 1

@@ -6,7 +6,7 @@ import subprocess
 
 from skilld.client.spool import timestamp
 from skilld.hosts.claude_code import setup
-from skilld.hosts.core.setup import Request
+from skilld.hosts.install.contract import Request
 
 
 def reply_row(name, output_tokens=20, stop_reason="tool_use", **more):

@@ -1,12 +1,10 @@
 """What `attach`, `detach` and `doctor` need from each host's `setup` module."""
 
-import importlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, Protocol, cast
+from typing import Literal, Protocol
 
 Condition = Literal["current", "outdated", "disabled", "not attached"]
-Strength = Literal["enforced", "advisory", "unseen"]
 
 
 @dataclass(frozen=True)
@@ -34,9 +32,6 @@ class Installation:
 
 
 class Setup(Protocol):
-    TITLE: str
-    LIMITS: dict[Strength, tuple[str, ...]]
-
     def attach(self, request: Request) -> list[str]:
         """Returns lines that say what was done, or with `dry_run` what would be."""
 
@@ -44,7 +39,3 @@ class Setup(Protocol):
 
     def inspect(self) -> list[Installation]:
         """Every profile of the host; none if the host is not on this machine."""
-
-
-def setup_for(host: str) -> Setup:
-    return cast(Setup, importlib.import_module(f"skilld.hosts.{host.replace('-', '_')}.setup"))

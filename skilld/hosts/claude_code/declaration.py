@@ -1,0 +1,39 @@
+"""What skilld can enforce in Claude Code."""
+
+from skilld.hosts.capabilities import (
+    WRITERS_TAKE_TURNS,
+    Capability,
+    Declaration,
+    advisory,
+    enforced,
+    unseen,
+)
+
+DECLARATION = Declaration(
+    title="Claude Code",
+    versions_run=("2.1.358",),
+    longest_wait_seconds=86_400,
+    capabilities={
+        Capability.REFUSE_TURN: enforced("A session that starts with `--bare` runs no hooks."),
+        Capability.HOLD_MODEL_CALL: enforced(
+            "The first call of a subagent or of a typed skill cannot be stopped."
+        ),
+        Capability.END_RUNAWAY: enforced(),
+        Capability.WRAP_UP: enforced(),
+        Capability.INTERRUPT_REPLY: unseen("No hook runs while a reply is streaming."),
+        Capability.DENY_TOOL: enforced(),
+        Capability.USAGE: enforced(
+            "Calls that are in no transcript are not seen, so with `--no-session-persistence` "
+            "no tokens are."
+        ),
+        Capability.SKILL_LOADS: enforced("A SKILL.md that is opened as a plain file is not seen."),
+        Capability.SUBAGENTS: enforced(),
+        Capability.ORIGIN_AND_JOB: advisory(
+            "A scheduled job has to set `SKILLD_ORIGIN` and `SKILLD_JOB` itself."
+        ),
+        Capability.SHAPE_INDEX: advisory(
+            "Only `attach --tiers` hides skills, and no body is loaded unasked."
+        ),
+        Capability.WRITE_LOCKS: WRITERS_TAKE_TURNS,
+    },
+)

@@ -1,0 +1,26 @@
+"""What skilld can enforce in Hermes Agent."""
+
+from skilld.hosts.capabilities import WRITERS_TAKE_TURNS, Capability, Declaration, enforced
+
+DECLARATION = Declaration(
+    title="Hermes Agent",
+    versions_run=("0.19.0",),
+    longest_wait_seconds=None,
+    capabilities={
+        Capability.REFUSE_TURN: enforced(),
+        Capability.HOLD_MODEL_CALL: enforced("Calls in `codex_app_server` mode are not seen."),
+        Capability.END_RUNAWAY: enforced(),
+        Capability.WRAP_UP: enforced(),
+        Capability.INTERRUPT_REPLY: enforced(),
+        Capability.DENY_TOOL: enforced(),
+        Capability.USAGE: enforced(
+            "Hermes' own calls for titles, compression, vision and the summary at its iteration "
+            "limit are not seen."
+        ),
+        Capability.SKILL_LOADS: enforced("A SKILL.md that is opened as a plain file is not seen."),
+        Capability.SUBAGENTS: enforced(),
+        Capability.ORIGIN_AND_JOB: enforced(),
+        Capability.SHAPE_INDEX: enforced(),
+        Capability.WRITE_LOCKS: WRITERS_TAKE_TURNS,
+    },
+)

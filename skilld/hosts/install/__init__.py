@@ -1,0 +1,1 @@
+"""What every host's `setup` is built from. None of it runs inside a host."""
