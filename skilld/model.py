@@ -77,6 +77,18 @@ class Spend(Struct, omit_defaults=True, gc=False):
     output_tokens: int = 0
     cost_nano_usd: int = 0
     unpriced_calls: int = 0
+    # The part of `cache_write_tokens` that is kept for an hour.
+    hour_cache_write_tokens: int = 0
+    # Parts of the cost. The rest is fees, and prices that came with no count of tokens.
+    input_nano_usd: int = 0
+    cache_read_nano_usd: int = 0
+    cache_write_nano_usd: int = 0
+    output_nano_usd: int = 0
+    # What limits in dollars were charged for the unpriced calls. It is no part of the cost.
+    assumed_nano_usd: int = 0
+    # The calls that a subscription covers, and their part of the cost.
+    subscription_calls: int = 0
+    subscription_nano_usd: int = 0
 
     @property
     def prompt_tokens(self) -> int:
@@ -106,9 +118,18 @@ class Spend(Struct, omit_defaults=True, gc=False):
         if other.cache_read_tokens or other.cache_write_tokens:
             self.cache_read_tokens += other.cache_read_tokens
             self.cache_write_tokens += other.cache_write_tokens
+            self.hour_cache_write_tokens += other.hour_cache_write_tokens
         if other.cost_nano_usd or other.unpriced_calls:
             self.cost_nano_usd += other.cost_nano_usd
             self.unpriced_calls += other.unpriced_calls
+            self.input_nano_usd += other.input_nano_usd
+            self.cache_read_nano_usd += other.cache_read_nano_usd
+            self.cache_write_nano_usd += other.cache_write_nano_usd
+            self.output_nano_usd += other.output_nano_usd
+            self.assumed_nano_usd += other.assumed_nano_usd
+        if other.subscription_calls or other.subscription_nano_usd:
+            self.subscription_calls += other.subscription_calls
+            self.subscription_nano_usd += other.subscription_nano_usd
 
 
 class Answer(Struct, omit_defaults=True, gc=False):
@@ -185,6 +206,14 @@ class Record(Struct, omit_defaults=True, gc=False):
     cache_write_tokens: int = 0
     output_tokens: int = 0
     unpriced_calls: int = 0
+    hour_cache_write_tokens: int = 0
+    input_usd: float = 0.0
+    cache_read_usd: float = 0.0
+    cache_write_usd: float = 0.0
+    output_usd: float = 0.0
+    assumed_usd: float = 0.0
+    subscription_calls: int = 0
+    subscription_usd: float = 0.0
     model: str | None = None
     # Set only when the run used several models.
     models: dict[str, Spend] | None = None
@@ -213,3 +242,23 @@ class Record(Struct, omit_defaults=True, gc=False):
     would_stop: str | None = None
     would_save_tokens: int = 0
     would_save_usd: float = 0.0
+
+    def spend(self) -> Spend:
+        return Spend(
+            **{name: getattr(self, name) for name in _COUNTS},
+            **{nano: to_nano_usd(getattr(self, usd) or 0) for nano, usd in _SUMS.items()},
+        )
+
+    def set_spend(self, spend: Spend) -> None:
+        for name in _COUNTS:
+            setattr(self, name, getattr(spend, name))
+        for nano, usd in _SUMS.items():
+            # A zero is left out of the line only if it is the default itself.
+            if (amount := getattr(spend, nano)) or getattr(self, usd):
+                setattr(self, usd, amount / NANO_PER_USD)
+        self.cost_usd = spend.cost_usd
+
+
+# A line has each field of `Spend`: a count under the same name, and a sum in dollars.
+_SUMS: Final = {n: n.replace("_nano", "") for n in Spend.__struct_fields__ if "_nano" in n}
+_COUNTS: Final = tuple(name for name in Spend.__struct_fields__ if name not in _SUMS)

@@ -25,6 +25,8 @@ Name = Annotated[str, Meta(min_length=1, max_length=100)]
 Scope = Literal["local", "fleet"]
 OutageRule = Literal["share", "allow", "stop"]
 
+LOCAL_PROVIDERS = ("ollama", "lmstudio", "lm-studio", "llamacpp", "llama.cpp", "llama-cpp", "vllm")
+
 
 class Section(Struct, frozen=True, forbid_unknown_fields=True):
     """A table of `skilld.toml`."""
@@ -87,6 +89,26 @@ class PriceSection(Section, frozen=True):
     output: Dollars
     cache_read: Dollars | None = None
     cache_write: Dollars | None = None
+    cache_write_1h: Dollars | None = None
+
+
+class UnknownModelsSection(Section, frozen=True):
+    """What a limit in dollars does about a call that has no price."""
+
+    action: Literal["estimate", "refuse", "pass"] = "estimate"
+    rates: PriceSection = PriceSection(input=5, output=25, cache_read=0.5, cache_write=6.25)
+
+
+class SubscriptionsSection(Section, frozen=True):
+    """Names or globs. A call that fits any of them is not paid for by the token."""
+
+    providers: tuple[str, ...] = ()
+    hosts: tuple[str, ...] = ()
+    profiles: tuple[str, ...] = ()
+
+    def covers(self, provider: str | None, host: str | None, profile: str | None) -> bool:
+        named = ((provider, self.providers), (host, self.hosts), (profile, self.profiles))
+        return any(fits(name, glob) for name, globs in named for glob in globs)
 
 
 class CapSection(Section, frozen=True):
@@ -178,6 +200,9 @@ class Config(Section, frozen=True):
     provider_limits: tuple[ProviderLimitSection, ...] = ()
     fleet: FleetSection | None = None
     prices: dict[str, PriceSection] = {}
+    unknown_models: UnknownModelsSection = UnknownModelsSection()
+    subscriptions: SubscriptionsSection = SubscriptionsSection()
+    local_providers: tuple[str, ...] = LOCAL_PROVIDERS
     notify: NotifySection = NotifySection()
 
     def __post_init__(self) -> None:

@@ -25,12 +25,6 @@ def record_of(board: Board, run: Run, outcome: Outcome) -> Record:
         origin=run.origin,
         wait_ms=run.wait_ms,
         cost_usd=spend.cost_usd,
-        model_calls=spend.model_calls,
-        input_tokens=spend.input_tokens,
-        cache_read_tokens=spend.cache_read_tokens,
-        cache_write_tokens=spend.cache_write_tokens,
-        output_tokens=spend.output_tokens,
-        unpriced_calls=spend.unpriced_calls,
         estimated=run.estimated,
         lock_wait_ms=run.lock_wait_ms,
         approval_ms=run.approval_ms,
@@ -48,6 +42,7 @@ def record_of(board: Board, run: Run, outcome: Outcome) -> Record:
         would_stop=run.would_stop,
         would_save_tokens=run.would_save_tokens,
     )
+    record.set_spend(spend)
     if run.would_save_nano_usd:
         record.would_save_usd = run.would_save_nano_usd / NANO_PER_USD
     if run.models:

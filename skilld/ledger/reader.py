@@ -51,6 +51,14 @@ class Line(Record, gc=False):
     cache_write_tokens: Count = 0
     output_tokens: Count = 0
     unpriced_calls: Count = 0
+    hour_cache_write_tokens: Count = 0
+    input_usd: Dollars = 0.0
+    cache_read_usd: Dollars = 0.0
+    cache_write_usd: Dollars = 0.0
+    output_usd: Dollars = 0.0
+    assumed_usd: Dollars = 0.0
+    subscription_calls: Count = 0
+    subscription_usd: Dollars = 0.0
     would_save_tokens: Count = 0
     would_save_usd: Dollars = 0.0
 
