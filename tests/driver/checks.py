@@ -24,7 +24,7 @@ class Run:
 
 
 class Books:
-    """An account is a run, the lane of a `record`, or an imported line."""
+    """An account is a run, the lane of a `record`, an imported line, or the job of a turn."""
 
     def __init__(self):
         self.runs = {}
@@ -33,6 +33,8 @@ class Books:
         self.may_have_a_line = set()
         # Skills pasted together split their spend, so only their sum is known.
         self.pasted = set()
+        # A turn has as many runs as the daemon sees fit, so it is known by a job of its own.
+        self.jobs = set()
 
     def check_locks(self, status, granted):
         """`granted` was told before `status` was asked. A live run has kept what it was given."""
@@ -50,6 +52,9 @@ class Books:
         require(not twice, f"Runs have two lines: {twice[:5]}")
         lines, tokens = Counter(), Counter()
         for line in {line["run"]: line for line in (*removed, *kept)}.values():
+            if line.get("job") in self.jobs:
+                tokens[line["job"]] += line["tokens"]
+                continue
             source = line.get("source")
             account = line[{"late": "parent", "spool": "lane"}.get(source, "run")]
             lines[account] += source != "late"

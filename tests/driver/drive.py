@@ -8,7 +8,7 @@ import signal
 import time
 from collections import Counter, defaultdict
 
-from tests.driver import configs, faults, moves
+from tests.driver import configs, faults, moves, turn_moves
 from tests.driver.checks import FindingError, require
 from tests.driver.machine import Machine
 from tests.support.daemon import PATIENCE_SECONDS, scratch_sandbox
@@ -127,6 +127,8 @@ class Drive:
 
     def _finish_all(self, machine):
         machine.settle()
+        while machine.turns:
+            machine.send("turn.end", turn_moves.end(machine, self.dice))
         while machine.live:
             machine.send("finish", moves.finish(machine, self.dice))
         machine.settle()

@@ -35,6 +35,7 @@ class Machine:
     """
     Attributes:
         live: the runs that the driver has yet to finish; `ended` has the last that it did.
+        turns: the turns that it has yet to end; `ended_turns` has the last that it did.
         era: changes with the configuration, and is None while locks may not be enforced.
         answered: how many results each method has given.
         removed_lines: what was in the ledger files that the driver deleted.
@@ -43,6 +44,7 @@ class Machine:
     def __init__(self, sandbox, patience_seconds):
         self.sandbox, self.patience_seconds = sandbox, patience_seconds
         self.books, self.live, self.ended = Books(), [], deque(maxlen=8)
+        self.turns, self.ended_turns = [], deque(maxlen=4)
         self.config = self.era = None
         self.answered = Counter()
         self.removed_lines = []

@@ -1,4 +1,8 @@
-"""A random request for each method. To add one, write a `@move` that is named after it."""
+"""A random request for each method.
+
+To add one, call `plain_move`. If it needs the machine, or its answer goes in the books, write a
+`@move` that is named after it.
+"""
 
 import os
 
@@ -9,6 +13,7 @@ from tests.driver.machine import Request
 INVALID_PARAMS = -32602
 UNAVAILABLE = -32002
 MAX_LIVE_RUNS = 16
+MAX_LIVE_TURNS = 5
 # They need not exist. Being absolute, they mean the same under every configuration.
 PATHS = ("/driven/a", "/driven/a/x", "/driven/a/y", "/driven/b", "/driven/c", "/driven/d")
 WRITES_TO = {"writer-a": [PATHS[0]], "writer-x": [PATHS[1]], "writer-bc": [*PATHS[3:5]]}
@@ -29,18 +34,29 @@ LANES = ("one", "two", "three")
 MOVES = {}
 
 
-def move(weight):
+def move(weight, method=None):
     def register(make):
-        MOVES[make.__name__.rstrip("_")] = weight, make
+        MOVES[method or make.__name__.rstrip("_")] = weight, make
         return make
 
     return register
 
 
+def plain_move(method, weight=0.5, errors=(), **choices):
+    """Each parameter is one of its choices, and is left out where that is `None`."""
+
+    @move(weight, method)
+    def make(_, dice):
+        chosen = {name: dice.choice(values) for name, values in choices.items()}
+        return Request({k: v for k, v in chosen.items() if v is not None}, errors=errors)
+
+
 def next_request(machine, dice):
     if not machine.live:
         machine.settle()
-    if not machine.live:
+    if len(machine.turns) > MAX_LIVE_TURNS:
+        method = "turn.end"
+    elif not machine.live:
         method = "admit"
     elif len(machine.live) > MAX_LIVE_RUNS:
         method = "finish"
@@ -49,24 +65,24 @@ def next_request(machine, dice):
     return method, MOVES[method][1](machine, dice)
 
 
-def _run(machine, dice):
+def some_run(machine, dice):
     return dice.choice(machine.ended if machine.ended and dice.random() < 0.05 else machine.live)
 
 
-def _key(machine):
+def new_key(machine):
     return f"key-{next(machine.serials)}"
 
 
-def _wait(dice):
+def some_wait(dice):
     return some(dice, 0.2, wait_ms=(1, 10, 50))
 
 
-def _place(machine, dice):
+def some_place(machine, dice):
     workdirs = (str(machine.sandbox.home), "/absent")
     return some(dice, 0.2, host=("hermes", "claude-code"), profile=PROFILES, workdir=workdirs)
 
 
-def _spend(dice):
+def some_spend(dice):
     usage = {"input_tokens": dice.randrange(5000), "output_tokens": dice.randrange(500)}
     return {"tokens": dice.randrange(1000)} | some(
         dice, 0.4, usage=(usage,), model=MODELS, provider=("acme",), cost_usd=(0, 0.01)
@@ -80,11 +96,13 @@ def _grant(machine, era, run, paths, answer):
 
 @move(14)
 def admit(machine, dice):
-    params = {"skill": dice.choice(NAMES), "key": _key(machine)}
-    params |= _place(machine, dice) | _wait(dice) | some(dice, 0.2, origin=ORIGINS, lane=LANES)
+    params = {"skill": dice.choice(NAMES), "key": new_key(machine)}
+    params |= (
+        some_place(machine, dice) | some_wait(dice) | some(dice, 0.2, origin=ORIGINS, lane=LANES)
+    )
     params |= some(dice, 0.1, tied=(True,), pid=(os.getpid(),), carried_skill=("plain",))
     if machine.live and dice.random() < 0.4:
-        params["parent"] = _run(machine, dice).id
+        params["parent"] = some_run(machine, dice).id
         params |= some(dice, 0.3, follows=(True,), detached=(True,), load=(True,))
     params |= some(dice, 0.15, pasted_tokens=(0,))
     books, era = machine.books, machine.era
@@ -102,7 +120,9 @@ def admit(machine, dice):
 
 @move(1)
 def resolve(machine, dice):
-    params = some(dice, lane=LANES, parent=(_run(machine, dice).id,)) | _place(machine, dice)
+    params = some(dice, lane=LANES, parent=(some_run(machine, dice).id,)) | some_place(
+        machine, dice
+    )
     return Request({"skill": dice.choice(NAMES) or "plain", **params})
 
 
@@ -110,13 +130,13 @@ def resolve(machine, dice):
 def checkpoint(machine, dice):
     call = {"reserve": dice.randrange(1000)}
     call |= some(dice, model=MODELS, provider=("acme",), context_tokens=(3000,))
-    params = {"run": _run(machine, dice).id, "key": _key(machine), **_wait(dice)}
+    params = {"run": some_run(machine, dice).id, "key": new_key(machine), **some_wait(dice)}
     return Request(params | dice.choice((call, call, {"tool": "shell"}, {})))
 
 
 @move(20)
 def charge(machine, dice):
-    params = {"run": _run(machine, dice).id, "key": _key(machine), **_spend(dice)}
+    params = {"run": some_run(machine, dice).id, "key": new_key(machine), **some_spend(dice)}
     params |= some(dice, 0.2, fingerprint="ab", estimated=(True,))
     params |= some(dice, 0.02, retry_after_ms=(1, 100))
     return Request(params, lambda _: machine.books.tokens.update({params["run"]: params["tokens"]}))
@@ -124,29 +144,29 @@ def charge(machine, dice):
 
 @move(3)
 def renew(machine, dice):
-    params = some(dice, 0.3, approval=(True, False), pid=(os.getpid(),)) | _wait(dice)
-    return Request({"run": _run(machine, dice).id, **params})
+    params = some(dice, 0.3, approval=(True, False), pid=(os.getpid(),)) | some_wait(dice)
+    return Request({"run": some_run(machine, dice).id, **params})
 
 
 @move(6)
 def acquire(machine, dice):
-    run, paths = _run(machine, dice), dice.sample(PATHS, dice.randint(1, 2))
+    run, paths = some_run(machine, dice), dice.sample(PATHS, dice.randint(1, 2))
     era, releases = machine.era, run.releases
 
     def then(answer):
         if run.releases == releases:
             _grant(machine, era, run, paths, answer)
 
-    return Request({"run": run.id, "paths": paths, **_wait(dice)}, then)
+    return Request({"run": run.id, "paths": paths, **some_wait(dice)}, then)
 
 
 @move(3)
 def release(machine, dice):
-    run, paths = _run(machine, dice), dice.sample(PATHS, 3)
+    run, paths = some_run(machine, dice), dice.sample(PATHS, 3)
     run.granted.difference_update(paths)
     run.releases += 1
     # Repeated, it could free what a later `acquire` was given.
-    return Request({"run": run.id, "paths": paths, **_wait(dice)}, repeat=False)
+    return Request({"run": run.id, "paths": paths, **some_wait(dice)}, repeat=False)
 
 
 @move(8)
@@ -165,7 +185,7 @@ def finish(machine, dice):
 @move(1)
 def record(machine, dice):
     """Its lane is its key, by which its line is found."""
-    key, calls = _key(machine), [_spend(dice) for _ in range(dice.randrange(3))]
+    key, calls = new_key(machine), [some_spend(dice) for _ in range(dice.randrange(3))]
     machine.books.owed_a_line.add(key)
     machine.books.tokens[key] = sum(call["tokens"] for call in calls)
     params = {"key": key, "lane": key, "skill": dice.choice(NAMES), "wall_ms": 1, "calls": calls}
@@ -174,7 +194,7 @@ def record(machine, dice):
 
 @move(0.5)
 def import_(machine, dice):
-    key = _key(machine)
+    key = new_key(machine)
     line = dict.fromkeys(("skill", "tier", "budget_field", "parent", "cost_usd"))
     line |= dict.fromkeys(("priority", "tokens", "tool_calls", "wall_ms", "wait_ms", "v"), 1)
     line |= {"run": key, "outcome": "ok", "profile": "default", "origin": "cron"}
@@ -188,12 +208,12 @@ def import_(machine, dice):
 @move(0.5)
 def plan(machine, dice):
     params = some(dice, transport=("cli",), tools=(["shell"],), prompt=("/plain go", "do work"))
-    return Request({"lane": dice.choice(LANES), **params, **_place(machine, dice)})
+    return Request({"lane": dice.choice(LANES), **params, **some_place(machine, dice)})
 
 
 @move(0.5)
 def activate(machine, dice):
-    params = some(dice, explicit=(True,), loaded=([], ["plain"])) | _place(machine, dice)
+    params = some(dice, explicit=(True,), loaded=([], ["plain"])) | some_place(machine, dice)
     return Request({"lane": dice.choice(LANES), "skill": dice.choice(NAMES) or "plain", **params})
 
 
@@ -205,28 +225,23 @@ def status(machine, dice):
 
 @move(1)
 def explain(machine, dice):
-    return Request({"run": _run(machine, dice).id})
+    return Request({"run": some_run(machine, dice).id})
 
 
 @move(1)
 def kill(machine, dice):
-    return Request({"run": _run(machine, dice).id})
+    return Request({"run": some_run(machine, dice).id})
 
 
 @move(1)
 def renice(machine, dice):
-    return Request({"run": _run(machine, dice).id, "priority": dice.randint(0, 100)})
+    return Request({"run": some_run(machine, dice).id, "priority": dice.randint(0, 100)})
 
 
 @move(1)
 def extend(machine, dice):
     more = some(dice, tokens=(0, 10**12), tool_calls=(5,), wall_seconds=(0.01,), cost_usd=(1,))
-    return Request({"run": _run(machine, dice).id, **more})
-
-
-@move(0.5)
-def caps(machine, dice):
-    return Request({})
+    return Request({"run": some_run(machine, dice).id, **more})
 
 
 @move(2)
@@ -235,11 +250,6 @@ def adjust_cap(machine, dice):
     return Request({"name": dice.choice(CAPS), **params}, errors=(INVALID_PARAMS,))
 
 
-@move(0.5)
-def hello(machine, dice):
-    return Request({})
-
-
-@move(0.5)
-def subscribe(machine, dice):
-    return Request({"interval_ms": dice.choice((200, 60_000))})
+plain_move("caps")
+plain_move("hello")
+plain_move("subscribe", interval_ms=(200, 60_000))

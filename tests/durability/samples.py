@@ -36,7 +36,9 @@ def reading_of(sandbox, sample):
     report = sandbox.cli("report", "--json", sample / "accounting.jsonl")
     reading = {f"report of {row['skill']}": row for row in json.loads(report.stdout)["rows"]}
     wire = sandbox.serve((sample / "skilld.toml").read_text())
-    eventually(lambda: not list(sandbox.state.glob("spool/*.jsonl")))
+    eventually(
+        lambda: not [*sandbox.state.glob("spool/*.jsonl"), *sandbox.state.glob("spool/*.turn")]
+    )
     runs = wire.call("status")["runs"]
     reading |= {f"status of {run['run']}": run for run in runs}
     # The spool's work counts against a cap only in the month in which it was made.
@@ -46,7 +48,7 @@ def reading_of(sandbox, sample):
         wire.call("finish", run=run["run"])
     for number, line in enumerate(sandbox.ledger(), 1):
         is_new = line.get("source") == "spool"
-        reading[f"line {number}"] = {**line, "run": None} if is_new else line
+        reading[f"line {number}"] = {**line, "run": None, "parent": None} if is_new else line
     reading["ledger"] = {"lines": len(sandbox.ledger())}
     return {name: _steady(value) for name, value in reading.items()}
 

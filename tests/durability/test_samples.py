@@ -83,10 +83,11 @@ def test_a_baseline_still_accepts_its_findings(sandbox):
     assert (done.returncode, json.loads(done.stdout)["accepted"]) == (0, len(accepted))
 
 
-def test_a_shell_call_still_makes_its_command_a_child(sandbox):
+@pytest.mark.parametrize("sample", ["v1-claude-code", "later-turns"])
+def test_a_shell_call_still_makes_its_command_a_child(sandbox, sample):
     """The sample announces the command `sh copier`."""
     parent = sandbox.serve().call("admit", skill="boss")["run"]
-    call = json.loads((FORMATS / "v1-claude-code/shell-call.json").read_text())
+    call = json.loads((FORMATS / sample / "shell-call.json").read_text())
     (sandbox.state / "shell-calls").mkdir()
     announcement = json.dumps(call | {"pid": os.getpid(), "run": parent})
     (sandbox.state / "shell-calls/call").write_text(announcement)

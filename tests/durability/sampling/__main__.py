@@ -1,7 +1,7 @@
 import sys
 
 from tests.durability.samples import FORMATS
-from tests.durability.sampling import hosts, later, others, states
+from tests.durability.sampling import fields, hosts, later, others, states
 from tests.support.daemon import scratch_sandbox
 from tests.support.released import as_released
 
@@ -17,6 +17,8 @@ RELEASED = {
     "v1-claude-code": hosts.claude_code,
 }
 
+if not sys.argv[1:]:
+    fields.sample_new_fields()
 for name in sys.argv[1:]:
     (FORMATS / name).mkdir()
     with scratch_sandbox() as sandbox:

@@ -3,7 +3,8 @@
 import shutil
 import signal
 
-from tests.durability.sampling.states import POLICY
+from skilld.client import Client
+from tests.durability.sampling.states import POLICY, USAGE, keep
 
 
 def traffic(sandbox, folder):
@@ -13,3 +14,35 @@ def traffic(sandbox, folder):
     wire.call("checkpoint", run=run, reserve=50, model="house", provider="narrow")
     sandbox.stop(signal.SIGKILL)
     shutil.copy(sandbox.state / "journal.jsonl", folder)
+
+
+def turns(sandbox, folder):
+    """Turns in mid-work, a shell call in flight, and a turn that ended during an outage."""
+    sandbox.serve(POLICY)
+    client = Client(sandbox.socket, state=sandbox.state, timeout_seconds=30)
+    place = {"host": "hermes", "job": "nightly", "origin": "cron", "workdir": "/srv/repo"}
+
+    def work(turn, load):
+        turn.restate(pid=None)  # Where the sample is read, it could be some other process's.
+        turn.before_model("house", "own")
+        turn.after_model(USAGE, model="house", provider="own")
+        turn.before_tool("view", load=load)
+        turn.before_tool("shell")
+        turn.after_tool("shell", "make", "failed", failed=True, duration_ms=40)
+        turn.before_model("house", "own")
+        turn.after_model(USAGE, model="house", provider="own")
+        turn.poll()
+        return turn
+
+    boss = client.turn(lane="hermes:chat", **place)
+    boss.paste("boss", 9)
+    work(boss, "writer")
+    work(client.turn(parent=boss, lane="hermes:helper"), "clerk")
+    work(client.turn(lane="hermes:stopped", **place), "tiny")
+    work(client.turn(lane="hermes:ended", **place), "ended").end()
+    boss.before_shell("sh copier")
+    (call,) = sandbox.state.glob("shell-calls/*")
+    call.rename(sandbox.state / "shell-call.json")
+    sandbox.stop(signal.SIGKILL)
+    work(client.turn(lane="hermes:unseen", profile="night", **place), "spooled").end()
+    keep(sandbox, folder)
