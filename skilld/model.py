@@ -21,6 +21,7 @@ OUTCOMES: Final[tuple[Outcome, ...]] = get_args(Outcome)
 
 HOSTS: Final = ("hermes", "claude-code", "openclaw", "codex", "opencode", "gemini-cli")
 
+DEFAULT_PROFILE: Final = "default"
 DEFAULT_PRIORITY: Final = 50
 DEFAULT_TIER: Final[Tier] = "domain"
 ORIGIN_PRIORITY: Final[dict[Origin, int]] = {"interactive": 50, "cron": 30, "background": 10}

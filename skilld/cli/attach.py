@@ -9,9 +9,9 @@ from skilld import locations
 from skilld.cli.options import add_dry_run, add_host
 from skilld.cli.shared.output import print_lines
 from skilld.client.connection import Connection, DaemonUnavailable
-from skilld.errors import UsageError
+from skilld.config.file import load_config
 from skilld.hosts import HOSTS
-from skilld.hosts.install.contract import Request
+from skilld.hosts.install.setup import Request
 
 # Enough that a person's turn and a job overlap, and few enough that priority comes into play.
 MIN_SUGGESTED_SLOTS = 2
@@ -22,7 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--tiers",
         action="store_true",
-        help="claude-code only: keep the skills that their tiers hide out of its listing",
+        help="hide skills by tier through the host's settings, where only those can",
     )
 
 
@@ -63,13 +63,7 @@ def run(args: argparse.Namespace) -> int:
 def _overrides(args: argparse.Namespace) -> dict[str, str] | None:
     if not args.tiers:
         return None
-    if args.host != "claude-code":
-        raise UsageError("--tiers is for claude-code. Hermes asks the daemon in every turn.")
-    # The catalog is slow to import, and nothing else here needs it.
-    from skilld.catalog.loading.overrides import tier_overrides
-    from skilld.config.file import load_config
-
-    return tier_overrides(load_config(args.config))
+    return HOSTS[args.host].setup.tier_overrides(load_config(args.config))
 
 
 def _next_steps(args: argparse.Namespace, profiles: int) -> list[str]:

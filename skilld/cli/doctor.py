@@ -108,24 +108,30 @@ def _check_host(report: Report, host: str, heard: dict[str, float]) -> None:
         elif found.socket not in (None, report["socket"]):
             fault = f"looks for the daemon at {found.socket}"
         if fault:
-            report["problems"].append(
-                f"{declared.title} profile {found.profile} {fault}. Run `skilld attach {host}`."
-            )
+            remedy = found.obstacle or f"Run `skilld attach {host}`."
+            report["problems"].append(f"{declared.title} profile {found.profile} {fault}. {remedy}")
     if profiles:
-        entry = {
-            "host": host,
-            "title": declared.title,
-            "profiles": profiles,
-            "limits": _limits(declared),
-        }
-        report["hosts"].append(entry)
+        version = setup.version()
+        report["hosts"].append(
+            {
+                "host": host,
+                "title": declared.title,
+                "version": version,
+                "version_was_run": version in declared.versions_run,
+                "versions_run": declared.versions_run,
+                "profiles": profiles,
+                "limits": _limits(declared),
+            }
+        )
 
 
 def _limits(declared: Declaration) -> dict[str, list[str]]:
     limits: dict[str, list[str]] = {strength: [] for strength in get_args(Strength)}
     for capability, support in declared.capabilities.items():
-        gap = f" ({support.gap.removesuffix('.')})" if support.gap else ""
-        limits[support.strength].append(capability.value + gap)
+        if support.strength == "enforced":
+            limits["enforced"].append(capability.value)
+        if support.gap:
+            limits["advisory" if support.strength == "advisory" else "unseen"].append(support.gap)
     return limits
 
 
@@ -152,7 +158,7 @@ def _daemon_summary(hello: Report | None) -> str:
 
 
 def _host_lines(host: Report, hello: Report | None) -> list[str]:
-    lines = [host["title"]]
+    lines = [f"{host['title']}{_version(host)}"]
     width = max(len(row["profile"]) for row in host["profiles"])
     for row in host["profiles"]:
         remark = _heard(row["heard_seconds_ago"]) if hello else ""
@@ -166,7 +172,7 @@ def _host_lines(host: Report, hello: Report | None) -> list[str]:
         lines.append("  Nothing is enforced just now. With the daemon running in enforce mode:")
     for strength, limits in host["limits"].items():
         label = f"  {strength:<10}"
-        text = "; ".join(limits)
+        text = ("; " if strength == "enforced" else " ").join(limits)
         lines += textwrap.wrap(
             text,
             min(output_width(), MAX_WIDTH),
@@ -174,6 +180,15 @@ def _host_lines(host: Report, hello: Report | None) -> list[str]:
             subsequent_indent=" " * len(label),
         )
     return lines
+
+
+def _version(host: Report) -> str:
+    tested = f"skilld was tested with {', '.join(host['versions_run'])}"
+    if host["version"] is None:
+        return f", version unknown: no program on the PATH tells it ({tested})"
+    if host["version_was_run"]:
+        return f" {host['version']}, a version that skilld was tested with"
+    return f" {host['version']}, an untested version ({tested})"
 
 
 def _heard(seconds: float | None) -> str:

@@ -11,6 +11,7 @@ from skilld.cli import serve
 from skilld.cli.options import add_dry_run
 from skilld.cli.shared.output import print_lines
 from skilld.errors import SkilldError, UsageError
+from skilld.hosts import HOSTS
 from skilld.text import plain
 from skilld.user_service import steps
 from skilld.user_service.manager import Launch, Manager
@@ -21,8 +22,7 @@ CARRIED_VARIABLES: Final = (
     "TZ",
     "XDG_CONFIG_HOME",
     "XDG_STATE_HOME",
-    "HERMES_HOME",
-    "CLAUDE_CONFIG_DIR",
+    *(host.declaration.home.variable for host in HOSTS.values()),
 )
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, cast
 
 if TYPE_CHECKING:
     from skilld.hosts.capabilities import Declaration
-    from skilld.hosts.install.contract import Setup
+    from skilld.hosts.install.setup import Setup
 
 
 class Host:
@@ -26,7 +26,7 @@ class Host:
     @property
     def setup(self) -> "Setup":
         """Puts its adapter in place, takes it out, and reports on it."""
-        return cast("Setup", self._module("setup"))
+        return cast("Setup", self._module("setup").SETUP)
 
     @property
     def skills(self) -> ModuleType:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Literal
 
+from skilld.hosts.install.home import Home
+
 Strength = Literal["enforced", "advisory", "unseen"]
 
 
@@ -57,7 +59,10 @@ WRITERS_TAKE_TURNS = advisory(
 class Declaration:
     """`longest_wait_seconds` is how long the host lets a call be held; `None` is no limit."""
 
+    name: str
     title: str
+    program: str
+    home: Home
     versions_run: tuple[str, ...]
     longest_wait_seconds: int | None
     capabilities: Mapping[Capability, Support]

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from skilld.hosts.hermes.prompt_edits import Edits, EditStore
 from tests.durability.samples import FORMATS
+from tests.durability.sampling.later import EMPTY_LIST
 from tests.hosts.claude_code.stand_in import StandIn
 from tests.released.surface import fields_of
 from tests.support.daemon import eventually, write_skill
@@ -30,6 +31,15 @@ def test_a_receipt_still_lets_detach_undo_all_that_attach_did(sandbox):
     shutil.copy(CLAUDE_CODE / "receipt.json", root / "skilld")
     assert sandbox.cli("detach", "claude-code").returncode == 0
     assert list(root.iterdir()) == []
+
+
+def test_a_note_of_an_edit_still_takes_it_back_to_the_byte(sandbox):
+    folder = sandbox.home / ".hermes/plugins/skilld"
+    folder.mkdir(parents=True)
+    shutil.copy(FORMATS / "later-undo/undo.json", folder)
+    shutil.copy(FORMATS / "later-undo/config.yaml", folder.parents[1])
+    assert sandbox.cli("detach", "hermes").returncode == 0
+    assert (folder.parents[1] / "config.yaml").read_text() == EMPTY_LIST
 
 
 def test_doctor_still_reads_where_a_plugin_looks_for_the_daemon(sandbox):
@@ -64,7 +74,8 @@ def test_every_field_that_attach_stores_is_in_a_sample(sandbox):
     write_skill(sandbox.home / ".claude/skills", "sketch", "tier: creative")
     sandbox.cli("attach", "hermes")
     sandbox.cli("attach", "claude-code", "--tiers")
-    for name in (".hermes/plugins/skilld/locations.json", ".claude/skilld/receipt.json"):
+    stored = ("skilld/receipt.json", "skilld/undo.json")
+    for name in (".hermes/plugins/skilld/locations.json", *(f".claude/{n}" for n in stored)):
         assert unsampled(sandbox.home / name, Path(name).name) == []
 
 

@@ -8,9 +8,13 @@ from skilld.hosts.capabilities import (
     enforced,
     unseen,
 )
+from skilld.hosts.install.home import Home
 
 DECLARATION = Declaration(
+    name="claude-code",
     title="Claude Code",
+    program="claude",
+    home=Home("CLAUDE_CONFIG_DIR", "~/.claude"),
     versions_run=("2.1.358",),
     longest_wait_seconds=86_400,
     capabilities={

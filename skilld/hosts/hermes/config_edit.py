@@ -24,6 +24,11 @@ def is_enabled(text: str) -> bool:
     return NAME in plugins["enabled"] and NAME not in plugins["disabled"]
 
 
+def is_isolated(text: str) -> bool:
+    """Whether Hermes runs its plugins in a process apart from the agent."""
+    return str(_plugins(_load(text)).get("isolation")).strip().lower() == "host"
+
+
 def enabled(text: str) -> str:
     """Raises `UsageError` if the file is invalid, or laid out so that no small edit is safe."""
     return _edited(text, enable=True)

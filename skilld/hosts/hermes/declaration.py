@@ -1,9 +1,13 @@
 """What skilld can enforce in Hermes Agent."""
 
 from skilld.hosts.capabilities import WRITERS_TAKE_TURNS, Capability, Declaration, enforced
+from skilld.hosts.install.home import Home
 
 DECLARATION = Declaration(
+    name="hermes",
     title="Hermes Agent",
+    program="hermes",
+    home=Home("HERMES_HOME", "~/.hermes"),
     versions_run=("0.19.0",),
     longest_wait_seconds=None,
     capabilities={

@@ -1,24 +1,31 @@
 """Installs the plugin in Hermes' profiles, takes it out, and reports on it."""
 
-import contextlib
-import difflib
-import json
-import os
-from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from skilld import __version__
-from skilld.errors import SkilldError, UsageError
 from skilld.hosts.hermes import config_edit
-from skilld.hosts.install import bundle, undo
-from skilld.hosts.install.contract import Condition, Installation, Request
+from skilld.hosts.hermes.declaration import DECLARATION
+from skilld.hosts.hermes.profiles import profile_homes
+from skilld.hosts.install import bundle
+from skilld.hosts.install.edit import Edit, blamed_on
+from skilld.hosts.install.receipt import Receipt
+from skilld.hosts.install.setup import Setup
 
 LOCATIONS_NAME = "locations.json"
-LOCATIONS_VERSION = 1
+# `hermes plugins validate` holds these lists against what the plugin registers.
 MANIFEST = f"""\
 name: {config_edit.NAME}
 version: "{__version__}"
 description: Puts this profile's skills under the skilld daemon.
+provides_tools: [skill_done]
+provides_middleware: [llm_execution, tool_execution]
+provides_hooks:
+  - on_session_end
+  - api_request_error
+  - subagent_start
+  - subagent_stop
+  - pre_approval_request
+  - post_approval_response
 """
 ENTRY = f'''\
 """Written by `skilld attach hermes`, which replaces this folder each time."""
@@ -40,143 +47,48 @@ def register(ctx):
 '''
 
 
-def attach(request: Request) -> list[str]:
-    chosen = {"v": LOCATIONS_VERSION, "socket": request.socket, "state": request.state}
-    files = _plugin_files() | {LOCATIONS_NAME: json.dumps(chosen).encode()}
-    lines, changed = [], False
-    for name, home, before, after in _planned(request, config_edit.enabled):
-        if before == after and bundle.is_installed(_folder(home), files):
-            lines.append(f"{name}: already attached")
-        elif request.dry_run:
-            lines += [f"{name}: would install {_folder(home)}", *_preview(home, before, after)]
-        else:
-            with _blamed_on(home):
-                original = _original(home, before)
-                bundle.install(_folder(home), files)
-                undo.keep(_folder(home), original, after.encode())
-                undo.put(_config(home), after.encode())
-            lines.append(f"{name}: attached ({_folder(home)})")
-            changed = True
-    return lines + ["Restart any Hermes gateway or chat that is running."] * changed
+class _EnablePlugin(Edit):
+    def __init__(self, home: Path) -> None:
+        super().__init__(home / "config.yaml")
+
+    def added(self, content: bytes) -> bytes:
+        return config_edit.enabled(content.decode()).encode()
+
+    def removed(self, content: bytes) -> bytes:
+        return config_edit.without_plugin(content.decode()).encode()
 
 
-def detach(request: Request) -> list[str]:
-    lines, changed = [], False
-    for name, home, before, after in _planned(request, config_edit.without_plugin):
-        if before == after and not os.path.lexists(_folder(home)):
-            lines.append(f"{name}: not attached")
-        elif request.dry_run:
-            lines += [f"{name}: would remove {_folder(home)}", *_preview(home, before, after)]
-        else:
-            with _blamed_on(home):
-                undo.put(_config(home), _original(home, before))
-                bundle.remove(_folder(home))
-            with contextlib.suppress(OSError):
-                _folder(home).parent.rmdir()  # Only if no other plugin is in it.
-            lines.append(f"{name}: detached")
-            changed = True
-    return lines + ["Restart any Hermes gateway or chat that is running."] * changed
+class _Hermes(Setup):
+    declaration = DECLARATION
+    folder = f"plugins/{config_edit.NAME}"
+    receipt_name = LOCATIONS_NAME
 
+    def files(self, home: Path, receipt: Receipt) -> bundle.Files:
+        sources = bundle.sources("hosts/hermes/plugin.py")
+        return sources | {"plugin.yaml": MANIFEST.encode(), "__init__.py": ENTRY.encode()}
 
-def inspect() -> list[Installation]:
-    files = _plugin_files()
-    return [
-        Installation(name, home, _condition(home, files), _chosen_socket(home))
-        for name, home in _profiles().items()
-    ]
+    def edits(self, home: Path, receipt: Receipt, earlier: Receipt) -> list[Edit]:
+        return [_EnablePlugin(home)]
 
+    def profiles(self) -> dict[str, Path]:
+        """A `HERMES_HOME` that is one profile's own folder means just that profile."""
+        root = DECLARATION.home.path()
+        if root.parent.name == "profiles":
+            return {root.name: root} if root.is_dir() else {}
+        return profile_homes()
 
-def _plugin_files() -> bundle.Files:
-    sources = bundle.sources("hosts/hermes/plugin.py")
-    files = {f"skilld/{name}": content for name, content in sources.items()}
-    return files | {"plugin.yaml": MANIFEST.encode(), "__init__.py": ENTRY.encode()}
-
-
-def _root() -> Path:
-    return Path(os.environ.get("HERMES_HOME") or "~/.hermes").expanduser().absolute()
-
-
-def _profiles() -> dict[str, Path]:
-    """A `HERMES_HOME` that is one profile's own folder means just that profile."""
-    root = _root()
-    if not root.is_dir():
-        return {}
-    if root.parent.name == "profiles":
-        return {root.name: root}
-    named = sorted(path for path in root.glob("profiles/[!.]*") if path.is_dir())
-    # The name is the root's own, as it is for the catalog.
-    return {"default": root, **{path.name: path for path in named if path.name != "default"}}
-
-
-def _planned(request: Request, edit: Callable[[str], str]) -> list[tuple[str, Path, str, str]]:
-    """Work out every edit before making any, so that one bad file leaves nothing half done."""
-    profiles = _profiles()
-    if not profiles:
-        raise SkilldError(f"no Hermes home at {_root()}. Run `hermes` once, or set HERMES_HOME.")
-    plans = []
-    for name in dict.fromkeys(request.profiles or profiles):
-        if name not in profiles:
-            raise UsageError(f"Hermes has no profile `{name}`. It has: {', '.join(profiles)}.")
-        with _blamed_on(profiles[name]):
-            before = _read(profiles[name])
-            plans.append((name, profiles[name], before, edit(before)))
-    return plans
-
-
-def _folder(home: Path) -> Path:
-    return home / "plugins" / config_edit.NAME
-
-
-def _config(home: Path) -> Path:
-    return home / "config.yaml"
-
-
-def _read(home: Path) -> str:
-    return _config(home).read_bytes().decode() if _config(home).exists() else ""
-
-
-def _original(home: Path, text: str) -> bytes | None:
-    """The configuration `text` as it would be had the plugin never been attached."""
-    try:
-        bare = config_edit.without_plugin(text)
-    except UsageError:
-        bare = text  # The user enabled it, in a layout that only they can edit.
-    was_there = bare or (not text and _config(home).exists())
-    return undo.original(_folder(home), text.encode(), bare.encode() if was_there else None)
-
-
-def _preview(home: Path, before: str, after: str) -> list[str]:
-    """Without context lines, which could hold an API key."""
-    diff = list(difflib.unified_diff(before.splitlines(), after.splitlines(), n=0, lineterm=""))
-    changes = [f"    {line}" for line in diff[2:] if not line.startswith("@@")]
-    return [f"  and change {_config(home)}:", *changes] if changes else []
-
-
-def _condition(home: Path, files: bundle.Files) -> Condition:
-    if not _folder(home).exists():
-        return "not attached"
-    with _blamed_on(home):
-        if not config_edit.is_enabled(_read(home)):
-            return "disabled"
-        is_whole = (_folder(home) / LOCATIONS_NAME).exists()
-        return "current" if is_whole and bundle.is_installed(_folder(home), files) else "outdated"
-
-
-def _chosen_socket(home: Path) -> str | None:
-    try:
-        socket = json.loads((_folder(home) / LOCATIONS_NAME).read_bytes())["socket"]
-    except (OSError, ValueError, LookupError, TypeError):
+    def obstacle(self, home: Path) -> str | None:
+        config = _EnablePlugin(home)
+        with blamed_on(config.path):
+            text = config.read().decode()
+            if not config_edit.is_enabled(text):
+                return "Run `skilld attach hermes`."
+            if config_edit.is_isolated(text):
+                return (
+                    "With `plugins.isolation: host`, Hermes shows a plugin no usage and no skills. "
+                    f"Remove that setting from {config.path}."
+                )
         return None
-    return socket if isinstance(socket, str) else None
 
 
-@contextlib.contextmanager
-def _blamed_on(home: Path) -> Iterator[None]:
-    try:
-        yield
-    except UnicodeDecodeError:
-        raise UsageError(f"{_config(home)}: not UTF-8. Save it as UTF-8.") from None
-    except UsageError as error:
-        raise UsageError(f"{_config(home)}: {error}") from None
-    except OSError as error:
-        raise SkilldError(f"{error.filename or home}: {error.strerror}") from None
+SETUP = _Hermes()

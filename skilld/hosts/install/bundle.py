@@ -1,6 +1,8 @@
 """A copy of the modules that an adapter needs, so that it depends on no Python environment."""
 
 import ast
+import os
+import re
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,20 +11,29 @@ Files = dict[str, bytes]
 
 PACKAGE = Path(__file__).parents[2]
 
+_JAVASCRIPT_IMPORT = re.compile(r"""(?m)^(?:import|export|\})[^"'\n]*from ["'](\.[^"']+)["']""")
+
 
 def sources(entry: str) -> Files:
-    """`entry`, a path within skilld, and all that it reaches by relative imports."""
+    """`entry`, a Python or JavaScript module within skilld, and all its relative imports reach.
+
+    Each is under its path from above the package, such as `skilld/errors.py`.
+    """
     files: Files = {}
     pending = [PACKAGE / entry]
     while pending:
         path = pending.pop()
-        name = path.relative_to(PACKAGE).as_posix()
+        name = path.relative_to(PACKAGE.parent).as_posix()
         if name in files:
             continue
         files[name] = path.read_bytes()
+        if path.suffix != ".py":
+            imported = _JAVASCRIPT_IMPORT.findall(files[name].decode())
+            pending += (Path(os.path.normpath(path.parent / module)) for module in imported)
+            continue
         pending += _imported_by(path, files[name])
         # Blank, since a package's own imports may reach beyond what is copied.
-        for folder in Path(name).parents:
+        for folder in Path(name).parents[:-1]:
             files.setdefault((folder / "__init__.py").as_posix(), b"")
     return files
 

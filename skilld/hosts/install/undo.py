@@ -6,11 +6,11 @@ empty file from none. A note holds the stretch that the edit replaced, and no co
 
 import hashlib
 import json
+from contextlib import suppress
 from pathlib import Path
 
 from skilld.files import replace_file
 
-NOTE_NAME = "undo.json"
 NOTE_VERSION = 1
 
 
@@ -26,8 +26,8 @@ def put(path: Path, content: bytes | None) -> None:
         replace_file(path, content or b"")
 
 
-def keep(folder: Path, original: bytes | None, edited: bytes) -> None:
-    """Note in `folder` the way back from `edited` to `original`, which is `None` for no file."""
+def keep(note_path: Path, original: bytes | None, edited: bytes) -> None:
+    """Note the way back from `edited` to `original`, which is `None` for no file."""
     before = original or b""
     head = _shared_bytes(before, edited)
     tail = _shared_bytes(before[head:][::-1], edited[head:][::-1])
@@ -39,21 +39,28 @@ def keep(folder: Path, original: bytes | None, edited: bytes) -> None:
         "end": len(edited) - tail,
         "replaced": before[head : len(before) - tail].hex(),
     }
-    replace_file(folder / NOTE_NAME, json.dumps(note).encode())
+    replace_file(note_path, json.dumps(note).encode())
 
 
-def original(folder: Path, current: bytes | None, otherwise: bytes | None) -> bytes | None:
-    """The file as it was before the noted edit, or `otherwise` if it has changed since."""
-    try:
-        note = json.loads((folder / NOTE_NAME).read_bytes())
-        if note["v"] != NOTE_VERSION or current is None:
-            return otherwise
-        if note["sha256"] != hashlib.sha256(current).hexdigest():
-            return otherwise
-        before = current[: note["start"]] + bytes.fromhex(note["replaced"]) + current[note["end"] :]
-        return before if note["existed"] else None
-    except (OSError, ValueError, LookupError, TypeError):
-        return otherwise
+def original(note_path: Path, path: Path, bare: bytes, existed: bool) -> bytes | None:
+    """`path` as it was before the noted edit, or `None` if there was no such file.
+
+    If it has changed since, that is `bare`: its content with skilld's entries taken out.
+    """
+    current = content_of(path)
+    if current is None:
+        return None
+    existed = existed or bare == current
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        note = json.loads(note_path.read_bytes())
+        if note["v"] == NOTE_VERSION:
+            existed = existed or note["existed"]
+            if note["sha256"] == hashlib.sha256(current).hexdigest():
+                replaced = bytes.fromhex(note["replaced"])
+                before = current[: note["start"]] + replaced + current[note["end"] :]
+                return before if note["existed"] else None
+    is_blank = b"".join(bare.split()) in (b"", b"{}")
+    return None if is_blank and not existed and not path.is_symlink() else bare
 
 
 def _shared_bytes(one: bytes, other: bytes) -> int:

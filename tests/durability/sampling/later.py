@@ -6,6 +6,8 @@ import signal
 from skilld.client import Client
 from tests.durability.sampling.states import POLICY, USAGE, keep
 
+EMPTY_LIST = "plugins:\n  enabled: ~\n"
+
 
 def traffic(sandbox, folder):
     """A provider limit's traffic, with what turns its times into Unix times."""
@@ -46,3 +48,13 @@ def turns(sandbox, folder):
     sandbox.stop(signal.SIGKILL)
     work(client.turn(lane="hermes:unseen", profile="night", **place), "spooled").end()
     keep(sandbox, folder)
+
+
+def undo(sandbox, folder):
+    """An edit that only its note can take back, since it replaced some of the user's text."""
+    root = sandbox.home / ".hermes"
+    root.mkdir()
+    (root / "config.yaml").write_text(EMPTY_LIST)
+    sandbox.cli("attach", "hermes")
+    shutil.copy(root / "config.yaml", folder)
+    shutil.copy(root / "plugins/skilld/undo.json", folder)

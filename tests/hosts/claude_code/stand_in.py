@@ -6,7 +6,7 @@ import subprocess
 
 from skilld.client.spool import timestamp
 from skilld.hosts.claude_code import setup
-from skilld.hosts.install.contract import Request
+from skilld.hosts.install.setup import Request
 
 
 def reply_row(name, output_tokens=20, stop_reason="tool_use", **more):
@@ -24,8 +24,8 @@ class StandIn:
     """Attaches to the Claude Code home under `HOME`, which the caller has made a scratch folder."""
 
     def __init__(self, sandbox, session="session-1"):
-        setup.attach(Request())
-        (installation,) = setup.inspect()
+        setup.SETUP.attach(Request())
+        (installation,) = setup.SETUP.inspect()
         self.root = installation.folder
         self.hooks = json.loads((self.root / "settings.json").read_text())["hooks"]
         self.transcript = sandbox.folder / f"{session}.jsonl"

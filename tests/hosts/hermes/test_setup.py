@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import yaml
 
 from skilld.cli.main import main
 
@@ -119,3 +120,41 @@ def test_the_installed_plugin_needs_only_the_standard_library(root):
     )
     command = [sys.executable, "-I", "-S", "-c", code, root / "plugins"]
     assert subprocess.check_output(command) == b"2\n"
+
+
+def test_incident_doctor_fails_where_hermes_isolates_its_plugins(root, capsys):
+    (root / "config.yaml").write_text("plugins:\n  isolation: Host\n")
+    main(["attach", "hermes"])
+    assert "Nothing is governed yet. With `plugins.isolation: host`" in capsys.readouterr().out
+    assert conditions(capsys) == {"default": "disabled", "studio": "current"}
+    assert main(["doctor", "hermes"]) == 1
+    assert "default is disabled. With `plugins.isolation: host`" in capsys.readouterr().out
+
+
+def test_incident_the_manifest_declares_all_that_the_plugin_registers(root):
+    main(["attach", "hermes"])
+    code = (
+        "import json, sys, unittest.mock; sys.path.insert(0, sys.argv[1]); import skilld;"
+        "context = unittest.mock.Mock(); skilld.register(context);"
+        "print(json.dumps([(m, k.get('name') or a[0]) for m, a, k in context.method_calls]))"
+    )
+    registered = json.loads(
+        subprocess.check_output([sys.executable, "-Sc", code, root / "plugins"])
+    )
+    manifest = yaml.safe_load((root / "plugins/skilld/plugin.yaml").read_text())
+    keys = {"tool": "provides_tools", "hook": "provides_hooks", "middleware": "provides_middleware"}
+    declared = [[f"register_{kind}", name] for kind, key in keys.items() for name in manifest[key]]
+    assert sorted(declared) == sorted(call for call in registered if "register_" in call[0])
+
+
+def test_doctor_tells_the_hosts_version_and_whether_it_was_run(root, capsys, monkeypatch):
+    monkeypatch.setenv("PATH", str(root))
+    for told, expected in [
+        ("Hermes Agent v0.19.0 (2026.7.20)", "Hermes Agent 0.19.0, a version that skilld was"),
+        ("Hermes Agent v0.30.1.post2 (2027.1.1)", "0.30.1.post2, an untested version"),
+        ("no such flag", "Hermes Agent, version unknown"),
+    ]:
+        (root / "hermes").write_text(f"#!/bin/sh\necho '{told}'\n")
+        (root / "hermes").chmod(0o755)
+        main(["doctor", "hermes"])
+        assert expected in capsys.readouterr().out

@@ -1,0 +1,70 @@
+"""skilld's hooks in a JSON file of the shape that several hosts share.
+
+The key `hooks` holds a list of groups for each event, and each group its own `hooks`.
+"""
+
+import copy
+from pathlib import Path
+from typing import Any
+
+from skilld.errors import UsageError
+from skilld.hosts.install.json_edit import Json, JsonEdit, table_at, with_table
+
+Hooks = dict[str, list[Json]]
+
+
+class HooksEdit(JsonEdit):
+    """Any command that holds `mark` is skilld's, whichever version wrote it."""
+
+    def __init__(self, path: Path, mark: str, wanted: Hooks) -> None:
+        super().__init__(path)
+        self._mark, self._wanted = mark, wanted
+
+    def with_ours(self, settings: Json) -> Json:
+        return self._with_hooks(settings, self._wanted)
+
+    def without_ours(self, settings: Json) -> Json:
+        return self._with_hooks(settings, {})
+
+    def changes(self, before: Json, after: Json) -> list[str]:
+        old, new = self.ours(before), self.ours(after)
+        verb = "remove" if not new else "renew" if old else "add"
+        return [f"{verb} skilld's hooks for {', '.join(new or old)}"] * (old != new)
+
+    def ours(self, settings: Json) -> Hooks:
+        """For each event, the groups that hold a hook of skilld's."""
+        found = {
+            event: [group for group in groups if any(map(self._is_ours, _hooks_of(group)))]
+            for event, groups in table_at(settings, "hooks").items()
+            if isinstance(groups, list)
+        }
+        return {event: groups for event, groups in found.items() if groups}
+
+    def _with_hooks(self, settings: Json, wanted: Hooks) -> Json:
+        ours = self.ours(settings)
+        if ours == wanted:
+            return settings
+        hooks = copy.deepcopy(table_at(settings, "hooks"))
+        for event in ours:
+            hooks[event] = [group for group in map(self._theirs, hooks[event]) if group is not None]
+        for event, groups in wanted.items():
+            if not isinstance(hooks.get(event) or [], list):
+                raise UsageError(f"`hooks.{event}` must be a list")
+            hooks[event] = [*(hooks.get(event) or []), *groups]
+        kept = {event: groups for event, groups in hooks.items() if groups or event not in ours}
+        return with_table(settings, "hooks", kept)
+
+    def _is_ours(self, hook: object) -> bool:
+        return isinstance(hook, dict) and self._mark in str(hook.get("command"))
+
+    def _theirs(self, group: Any) -> Any:
+        """None if nothing is left of the group."""
+        theirs = [hook for hook in _hooks_of(group) if not self._is_ours(hook)]
+        if len(theirs) == len(_hooks_of(group)):
+            return group
+        return {**group, "hooks": theirs} if theirs else None
+
+
+def _hooks_of(group: object) -> list[object]:
+    hooks = group.get("hooks") if isinstance(group, dict) else None
+    return hooks if isinstance(hooks, list) else []
