@@ -2,7 +2,7 @@
 
 from typing import Final, Literal, get_args
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 Tier = Literal["meta", "platform", "engineering", "domain", "creative"]
 Origin = Literal["interactive", "cron", "background"]
@@ -103,9 +103,15 @@ class Spend(Struct, omit_defaults=True, gc=False):
     @property
     def cost_usd(self) -> float | None:
         """The cost in dollars. An unknown model is unpriced, never free."""
-        if self.unpriced_calls and not self.cost_nano_usd:
+        if (self.unpriced_calls or self.assumed_nano_usd) and not self.cost_nano_usd:
             return None
         return self.cost_nano_usd / NANO_PER_USD
+
+    def covered(self) -> "Spend":
+        """One call's spend, as that of a call that a subscription covers."""
+        if not (self.billed_tokens or self.cost_nano_usd):
+            return self
+        return structs.replace(self, subscription_calls=1, subscription_nano_usd=self.cost_nano_usd)
 
     def add(self, other: "Spend") -> None:
         # Most fields of most calls are 0, and testing one is much quicker than adding it.
@@ -120,7 +126,7 @@ class Spend(Struct, omit_defaults=True, gc=False):
             self.cache_read_tokens += other.cache_read_tokens
             self.cache_write_tokens += other.cache_write_tokens
             self.hour_cache_write_tokens += other.hour_cache_write_tokens
-        if other.cost_nano_usd or other.unpriced_calls:
+        if other.cost_nano_usd or other.unpriced_calls or other.assumed_nano_usd:
             self.cost_nano_usd += other.cost_nano_usd
             self.unpriced_calls += other.unpriced_calls
             self.input_nano_usd += other.input_nano_usd
@@ -131,6 +137,19 @@ class Spend(Struct, omit_defaults=True, gc=False):
         if other.subscription_calls or other.subscription_nano_usd:
             self.subscription_calls += other.subscription_calls
             self.subscription_nano_usd += other.subscription_nano_usd
+
+
+class Call(Struct, gc=False):
+    """One call's spend. Unless `counted`, its `tokens` come from the growth of the prompt."""
+
+    spend: Spend
+    counted: bool = True
+    has_usage: bool = False
+    model: str | None = None
+    estimated: bool = False
+    provider: str | None = None
+    # What the provider billed besides within the same request, such as for an advisor model.
+    side_calls: "tuple[Call, ...]" = ()
 
 
 class Answer(Struct, omit_defaults=True, gc=False):

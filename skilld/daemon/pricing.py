@@ -1,4 +1,4 @@
-"""Turns what a client says of a model call into counted, priced spend."""
+"""Keeps the daemon's rates up to date, and prices its reservations and charges."""
 
 import logging
 from pathlib import Path
@@ -7,15 +7,15 @@ from typing import Final
 import trio
 from msgspec import structs
 
-from skilld import protocol
+from skilld import figures, protocol
 from skilld.config import Config
 from skilld.daemon.rpc import Wait
 from skilld.errors import SkilldError
 from skilld.kernel.amounts import Amounts
-from skilld.kernel.events import Call
-from skilld.model import Spend, to_nano_usd
+from skilld.model import Call, Spend
+from skilld.pricing.calls import assumed_nano_usd, price_call, quote_for
 from skilld.pricing.prices import Prices, doubtful_rates
-from skilld.pricing.usage import hour_cache_write_tokens, read_usage
+from skilld.pricing.terms import Terms
 from skilld.protocol import ProtocolError, turns
 from skilld.text import plain
 
@@ -31,39 +31,51 @@ class Pricing:
     def __init__(self, state: Path, config: Config) -> None:
         self.problems: list[str] = []
         self._unpriced_models: dict[str, None] = {}
-        self._state = state
         self._config = config
         self._prices = Prices(state, config.prices)
         self._needed = trio.Event()
         self._prepared = trio.Event()
+        self._reloaded = trio.Event()
 
     @property
     def warnings(self) -> list[str]:
-        return [*map(_unpriced, self._unpriced_models), *doubtful_rates(self._config.prices)]
+        return [*map(self._unpriced, self._unpriced_models), *doubtful_rates(self._config.prices)]
 
     def configure(self, config: Config) -> None:
         self._unpriced_models.clear()
-        before, self._config = self._config, config
-        if self._prepared.is_set() and config.prices != before.prices:
-            self._prices = Prices(self._state, config.prices)
+        self._config = config
+        self._prices.override(config.prices)
+        self._reloaded.set()
 
     async def prepare(self) -> None:
-        config = self._config
+        """At the start, and at each reload, which thus picks up an upgrade of genai-prices."""
         if not self._prices.ready:
             with trio.move_on_after(PREPARE_AFTER_SECONDS):
                 await self._needed.wait()
-            try:
-                await trio.to_thread.run_sync(self._prices.prepare, abandon_on_cancel=True)
-            except SkilldError as error:
-                self.problems = [f"Calls are unpriced: {error}"]
-                log.error("%s", self.problems[0])
-        if self._config.prices != config.prices:
-            self._prices = Prices(self._state, self._config.prices)
+            await self._build()
         self._prepared.set()
+        while True:
+            await self._reloaded.wait()
+            self._reloaded = trio.Event()
+            await self._build()
+
+    async def _build(self) -> None:
+        try:
+            await trio.to_thread.run_sync(self._prices.prepare, abandon_on_cancel=True)
+        except SkilldError as error:
+            effect = (
+                "The earlier prices still apply" if self._prices.ready else "Calls are unpriced"
+            )
+            self.problems = [f"{effect}: {error}"]
+            log.error("%s", self.problems[0])
+        else:
+            self.problems = []
 
     def before_charge(self, params: protocol.ModelUse) -> Wait | None:
         """A call charged before the rates are there would stay unpriced for good."""
-        if self._prepared.is_set() or params.usage is None or params.cost_usd is not None:
+        if self._prepared.is_set() or self._prices.ready or params.cost_usd is not None:
+            return None
+        if params.usage is None and not (params.model and (params.tokens or params.context_tokens)):
             return None
         return self.wait_for_rates
 
@@ -78,14 +90,16 @@ class Pricing:
             # The rates can be built while the model answers, so that its charge need not wait.
             self._needed.set()
             guess = Spend(input_tokens=params.context_tokens, output_tokens=tokens)
-            cost = self._prices.cost_nano_usd(guess, params.model, params.provider)
-            reservation["cost_nano_usd"] = cost or 0
+            if quote := quote_for(params.model, params.provider, self._prices, self._config):
+                reservation["cost_nano_usd"] = quote.priced(guess, Terms()).cost_nano_usd
+            elif self._knows_all:
+                reservation["cost_nano_usd"] = assumed_nano_usd(guess, self._config)
         return reservation
 
     def call_if_any(self, params: protocol.Call, unix_seconds: float | None = None) -> Call | None:
         """None if the request only reports a tool's result."""
-        has_spend = (params.usage, params.tokens, params.cost_usd) != (None, None, None)
-        if params.fingerprint is not None and not has_spend:
+        stated = (params.usage, params.tokens, params.cost_usd, params.host_cost_usd)
+        if params.fingerprint is not None and stated == (None,) * 4 and not params.context_tokens:
             return None
         return self.call(params, unix_seconds)
 
@@ -99,42 +113,34 @@ class Pricing:
             return self.call(guess, unix_seconds)
 
     def call(self, params: protocol.ModelUse, unix_seconds: float | None = None) -> Call:
-        cost = None if params.cost_usd is None else to_nano_usd(params.cost_usd)
-        if params.usage is None:
-            spend = Spend(params.tokens or 0)
-        else:
-            try:
-                spend = read_usage(params.usage)
-                hour_writes = hour_cache_write_tokens(params.usage)
-            except ValueError as error:
-                raise ProtocolError(protocol.INVALID_PARAMS, f"Invalid `usage`: {error}") from None
-            spend.tokens = params.tokens or 0
-            if cost is None:
-                cost = self._prices.cost_nano_usd(
-                    spend,
-                    params.model,
-                    params.provider,
-                    unix_seconds=unix_seconds,
-                    hour_cache_write_tokens=hour_writes,
-                )
-        if cost is not None:
-            spend.cost_nano_usd = cost
-        elif spend.billed_tokens:
-            spend.unpriced_calls = 1
-            if params.model and params.usage is not None:
-                self._note_unpriced(params.model)
-        counted, has_usage = params.tokens is not None, params.usage is not None
-        model, provider = params.model or None, params.provider or None
-        return Call(spend, counted, has_usage, model, params.estimated, provider)
+        try:
+            call = price_call(params, self._prices, self._config, unix_seconds)
+        except ValueError as error:
+            raise ProtocolError(protocol.INVALID_PARAMS, f"Invalid `usage`: {error}") from None
+        for each in (call, *call.side_calls):
+            if each.spend.unpriced_calls and each.has_usage and each.model:
+                self._note_unpriced(each.model)
+        return call
+
+    @property
+    def _knows_all(self) -> bool:
+        """While the first table is being built, a model that seems unknown may not be."""
+        return self._prices.ready or self._prepared.is_set()
 
     def _note_unpriced(self, model: str) -> None:
         if model not in self._unpriced_models and len(self._unpriced_models) < MAX_UNPRICED_MODELS:
             self._unpriced_models[model] = None
-            log.warning("%s", plain(_unpriced(model)))
+            log.warning("%s", plain(self._unpriced(model)))
 
-
-def _unpriced(model: str) -> str:
-    return (
-        f"The model {model} has no known price, so limits in dollars do not count its calls. "
-        "Give its rates under [prices] in skilld.toml."
-    )
+    def _unpriced(self, model: str) -> str:
+        unknown = self._config.unknown_models
+        fresh, output = map(figures.dollars, (unknown.rates.input, unknown.rates.output))
+        effect = {
+            "estimate": f"assume {fresh} for a million input tokens and {output} for output",
+            "refuse": "refuse its calls",
+            "pass": "do not count its calls",
+        }[unknown.action]
+        return (
+            f"The model {model} has no known price, so limits in dollars {effect}. "
+            "Give its rates under [prices] in skilld.toml, or upgrade genai-prices."
+        )

@@ -31,10 +31,16 @@ def _limits_of(budget: Budget) -> Amounts:
     return {meter: limit for meter, limit in limits.items() if limit is not None}
 
 
+def used(spend: Spend, meter: Meter) -> int:
+    """Limits in dollars also count what is assumed of unpriced calls."""
+    amount: int = getattr(spend, meter)
+    return amount + spend.assumed_nano_usd if meter == "cost_nano_usd" else amount
+
+
 def draw(drawn: Amounts, spend: Spend, meters: Amounts | tuple[Meter, ...]) -> None:
     for meter in meters:
         if meter != "wall_ms":
-            drawn[meter] = drawn.get(meter, 0) + getattr(spend, meter)
+            drawn[meter] = drawn.get(meter, 0) + used(spend, meter)
 
 
 def add(into: Amounts, amounts: Amounts, sign: int = 1) -> None:

@@ -170,7 +170,7 @@ class Caps:
                 if share[0] in self.shared:
                     self._allowances.touched[share] = None
                     for meter in self._limits[share[0]]:
-                        self._allowances.take(account.pool(meter), getattr(spend, meter))
+                        self._allowances.take(account.pool(meter), amounts.used(spend, meter))
         return alerts
 
     def refuse(self, share: Share, meter: Meter) -> tuple[Stop, list[Alert]]:

@@ -55,7 +55,7 @@ def backfill(board: Board, event: Backfill) -> None:
         key = spooled.key if spooled.run else None
         if spooled.call is not None and not board.is_repeat("charge", spooled.run, key):
             board.remember("charge", spooled.run, key)
-            _pay(board, run, _measure(board, run, spooled.call), spooled.call)
+            _pay_all(board, run, _measure(board, run, spooled.call), spooled.call)
     if run.spend == Spend() and not run.wall_ms:
         return
     record = record_of(board, run, "ok")
@@ -69,10 +69,7 @@ def _charge_live(board: Board, run: Run, call: Call, is_overtaken: bool) -> None
         if run.permitted and not (call.has_usage or call.spend.tokens):
             progress.forget_call(board, run)
     spend = _measure(board, run, call, is_overtaken)
-    if run.pasted:
-        _pay_together(board, run, spend, call)
-    else:
-        _pay(board, run, spend, call)
+    _pay_all(board, run, spend, call)
     board.touch(run)
     budgets.stop_overdrawn(board, board.payers(run))
     if board.caps.sections and run.stop is None:
@@ -97,7 +94,7 @@ def _charge_late(board: Board, ending: Ending, call: Call, is_overtaken: bool) -
     spend = _measure(board, run, call, is_overtaken)
     if spend == Spend():
         return
-    _pay(board, run, spend, call)
+    _pay_all(board, run, spend, call)
     record = record_of(board, run, ended.outcome)
     record.source, record.lane, record.carried_skill = "late", ended.lane, ended.carried_skill
     board.effects.append(Ended(record))
@@ -120,6 +117,14 @@ def _measure(board: Board, run: Run, call: Call, is_overtaken: bool = False) -> 
             spend.tokens = spend.output_tokens + growth
     run.permitted = run.permitted and is_overtaken
     return spend
+
+
+def _pay_all(board: Board, run: Run, spend: Spend, call: Call) -> None:
+    pay = _pay_together if run.pasted else _pay
+    is_covered = board.config.subscriptions.covers(call.provider, run.host, run.profile)
+    pay(board, run, spend.covered() if is_covered else spend, call)
+    for side in call.side_calls:
+        pay(board, run, side.spend.covered() if is_covered else side.spend, side)
 
 
 def _pay(board: Board, run: Run, spend: Spend, call: Call) -> None:

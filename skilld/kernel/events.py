@@ -10,6 +10,7 @@ from msgspec import Struct
 from skilld.config import Config, OutageRule
 from skilld.kernel.amounts import Amounts
 from skilld.model import Answer, Manifest, Origin, Outcome, Record, Spend, Tier, TurnAnswer
+from skilld.model import Call as Call
 
 NO_MANIFEST = Manifest()
 
@@ -53,17 +54,6 @@ class Checkpoint(Event):
     model: str | None = None
     # The tool's.
     name: str | None = None
-
-
-class Call(Struct, gc=False):
-    """One call's spend. Unless `counted`, its `tokens` come from the growth of the prompt."""
-
-    spend: Spend
-    counted: bool = True
-    has_usage: bool = False
-    model: str | None = None
-    estimated: bool = False
-    provider: str | None = None
 
 
 class Result(Struct, gc=False):

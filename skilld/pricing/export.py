@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterable
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
+from typing import Final
 
 import msgspec
 from genai_prices import types as source
@@ -14,7 +15,9 @@ from genai_prices.data_snapshot import get_snapshot
 
 from skilld.model import NANO_PER_USD
 from skilld.pricing.table import (
+    HOUR_WRITE_FACTOR,
     SECONDS_PER_DAY,
+    SPECIAL_KINDS,
     TABLE_VERSION,
     Match,
     Model,
@@ -27,13 +30,23 @@ from skilld.pricing.table import (
 Price = Decimal | source.TieredPrices | None
 
 
+# The fields of a request that choose among a model's prices, and that its usage repeats.
+_MODE_KEYS: Final = ("speed", "service_tier", "processing")
+
+
 def export() -> Table:
-    return Table(TABLE_VERSION, {each.id: _provider(each) for each in get_snapshot().providers})
+    table = Table(TABLE_VERSION, {each.id: _provider(each) for each in get_snapshot().providers})
+    models = (model for provider in table.providers.values() for model in provider.models)
+    if not any(each.rates[0].input and each.rates[0].output for m in models for each in m.tariffs):
+        raise ValueError("no model has rates for input and output")
+    return table
 
 
 def _provider(provider: source.Provider) -> Provider:
     return Provider(
-        models=tuple(Model(_match(each.match), _tariffs(each)) for each in provider.models),
+        models=tuple(
+            Model(_match(each.match), _tariffs(each), _modes(each)) for each in provider.models
+        ),
         aliases=_match(provider.provider_match),
         own_models=_match(provider.model_match),
         resells=tuple(provider.fallback_model_providers or ()),
@@ -62,12 +75,32 @@ def _alternatives(logic: source.MatchLogic | None) -> Iterable[source.MatchLogic
         yield logic
 
 
-def _tariffs(model: source.ModelInfo) -> tuple[Tariff, ...]:
+def _prices(model: source.ModelInfo) -> list[source.ConditionalPrice]:
     listed = model.prices
-    prices = listed if isinstance(listed, list) else [source.ConditionalPrice(prices=listed)]
-    if not all(_is_by_the_token(each.prices) for each in prices):
+    return listed if isinstance(listed, list) else [source.ConditionalPrice(prices=listed)]
+
+
+def _tariffs(model: source.ModelInfo) -> tuple[Tariff, ...]:
+    if not all(_is_by_the_token(each.prices) for each in _prices(model)):
         return ()
-    return tuple(map(_tariff, prices))
+    return tuple(map(_tariff, _prices(model)))
+
+
+def _modes(model: source.ModelInfo) -> dict[str, tuple[Tariff, ...]]:
+    """The library resolves each mode, for every day on which any of the model's prices changes."""
+    variants = model.price_variants or []
+    constraints = [each.constraint for each in variants] + [p.constraint for p in _prices(model)]
+    starts = (c.start_date for c in constraints if isinstance(c, source.StartDateConstraint))
+    changes = sorted({0, *(_unix_seconds(day, time()) for day in starts)})
+    return {
+        mode: tuple(
+            Tariff(_rates(model.get_prices(datetime.fromtimestamp(at, UTC), {key: mode})), at)
+            for at in changes
+        )
+        for variant in variants
+        for key, mode in variant.when.items()
+        if key in _MODE_KEYS and vars(variant.prices)
+    }
 
 
 def _is_by_the_token(price: source.ModelPrice) -> bool:
@@ -85,7 +118,9 @@ def _tariff(conditional: source.ConditionalPrice) -> Tariff:
             start, end = (_unix_seconds(date(1970, 1, 1), each) for each in (opens, closes))
             length = (end - start) % SECONDS_PER_DAY
             return Tariff(rates, daily_start_seconds=start, daily_length_seconds=length)
-    return Tariff(rates)
+        case None:
+            return Tariff(rates)
+    raise ValueError(f"a price has a new kind of condition, {conditional.constraint!r}")
 
 
 def _unix_seconds(day: date, clock: time) -> int:
@@ -95,7 +130,8 @@ def _unix_seconds(day: date, clock: time) -> int:
 def _rates(price: source.ModelPrice) -> tuple[Rates, ...]:
     read = _first(price.cache_read_mtok, price.input_mtok)
     write = _first(price.cache_write_mtok, price.input_mtok)
-    hour_write = _first(price.cache_write_1h_mtok, write)
+    hour_write = price.cache_write_1h_mtok
+    special = {kind: vars(price).get(f"{kind}_mtok") for kind in SPECIAL_KINDS}
     columns = (price.input_mtok, read, write, hour_write, price.output_mtok)
     tiered = [each for each in columns if isinstance(each, source.TieredPrices)]
     steps = {0, *(tier.start + 1 for each in tiered for tier in each.tiers)}
@@ -105,9 +141,12 @@ def _rates(price: source.ModelPrice) -> tuple[Rates, ...]:
             input=_nano_usd(price.input_mtok, step),
             cache_read=_nano_usd(read, step),
             cache_write=_nano_usd(write, step),
-            hour_cache_write=_nano_usd(hour_write, step),
+            hour_cache_write=_nano_usd(hour_write, step)
+            or HOUR_WRITE_FACTOR * _nano_usd(price.input_mtok, step),
             output=_nano_usd(price.output_mtok, step),
             call_nano_usd=_nano_usd(price.requests_kcount, step) // 1000,
+            web_search_nano_usd=_nano_usd(price.web_searches_kcount, step) // 1000,
+            special={k: _nano_usd(rate, step) for k, rate in special.items() if rate is not None},
         )
         for step in sorted(steps)
     )

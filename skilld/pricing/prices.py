@@ -1,11 +1,10 @@
-"""Prices a model call: the operator's own rates first, then the providers' list prices."""
+"""Finds a model's rates: the operator's own, or the providers' list prices."""
 
 import contextlib
 import importlib.metadata
 import os
 import subprocess
 import sys
-import time
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from functools import lru_cache
@@ -13,18 +12,20 @@ from pathlib import Path
 from typing import Final
 
 import msgspec
+from msgspec import structs
 
 from skilld.config import PriceSection
 from skilld.errors import SkilldError
-from skilld.model import Spend, to_nano_usd
-from skilld.pricing.table import TABLE_VERSION, Rates, Table, Tariff
+from skilld.model import Spend
+from skilld.pricing.rating import Quote, own_quote
+from skilld.pricing.table import TABLE_VERSION, Table
+from skilld.pricing.terms import Terms
 
 MAX_REMEMBERED_MODELS: Final = 1024
 MAX_NAME_CHARS: Final = 512
 EXPORT_TIMEOUT_SECONDS: Final = 120
 # No model is sold for less, and none costs as much for one token.
 MIN_LIKELY_USD_PER_MILLION: Final = 0.001
-_MILLION: Final = 1_000_000
 
 
 class Prices:
@@ -34,29 +35,52 @@ class Prices:
     """
 
     def __init__(self, state: Path, overrides: Mapping[str, PriceSection]) -> None:
-        self._overrides = {name: _own_tariffs(section) for name, section in overrides.items()}
-        self._path = state / f"prices-v{TABLE_VERSION}-{_library_version()}.json"
-        self._table = _stored(self._path)
-        self._tariffs = lru_cache(MAX_REMEMBERED_MODELS)(self._look_up)
+        self._state = state
+        self._overrides = overrides
+        self._path = self._current_path()
+        self._use(_stored(self._path))
 
     @property
     def ready(self) -> bool:
-        """Whether the table is loaded. Until then, only the operator's own rates are known."""
+        """Whether a table is loaded. Until then, only the operator's own rates are known."""
         return self._table is not None
 
+    @property
+    def is_current(self) -> bool:
+        """Whether the table is that of the genai-prices that is installed now."""
+        return self.ready and self._path == self._current_path()
+
+    def override(self, overrides: Mapping[str, PriceSection]) -> None:
+        self._overrides = overrides
+        self._forget_quotes()
+
     def prepare(self) -> None:
-        """Build the table unless it is there. Blocks for a second or two; safe in a thread.
+        """Build the table unless it is current. Blocks for a second or two; safe in a thread.
 
         Raises:
-            SkilldError: genai-prices could not be read.
+            SkilldError: genai-prices could not be read. An earlier version's table then serves.
         """
-        if self.ready:
+        if self.is_current:
             return
-        exported = _export()
-        self._table = msgspec.json.decode(exported, type=Table)
-        # A new cache, not a cleared one: a look-up under way must not store its "unpriced" in it.
-        self._tariffs = lru_cache(MAX_REMEMBERED_MODELS)(self._look_up)
-        _store(self._path, exported)
+        path = self._current_path()
+        try:
+            exported = _export()
+        except SkilldError:
+            for earlier in (
+                () if self.ready else self._state.glob(f"prices-v{TABLE_VERSION}-*.json")
+            ):
+                self._path = earlier
+                self._use(_stored(earlier))
+            raise
+        self._path = path
+        self._use(msgspec.json.decode(exported, type=Table))
+        _store(path, exported)
+
+    def quote(self, model: str | None, provider: str | None) -> Quote | None:
+        """`None` if the model is unknown."""
+        if not model or len(model) + len(provider or "") > MAX_NAME_CHARS:
+            return None
+        return self._quotes(model, provider)
 
     def cost_nano_usd(
         self,
@@ -67,52 +91,31 @@ class Prices:
         unix_seconds: float | None = None,
         hour_cache_write_tokens: int = 0,
     ) -> int | None:
-        """The price of one call, made now or at `unix_seconds`. `None` if the model is unknown."""
-        if not model or len(model) + len(provider or "") > MAX_NAME_CHARS:
-            return None
-        tariffs = self._tariffs(model, provider)
-        if not tariffs:
-            return None
-        rates = _rates_for(tariffs, spend.prompt_tokens, unix_seconds)
-        hour_writes = min(hour_cache_write_tokens, spend.cache_write_tokens)
-        per_million = (
-            spend.input_tokens * rates.input
-            + spend.cache_read_tokens * rates.cache_read
-            + (spend.cache_write_tokens - hour_writes) * rates.cache_write
-            + hour_writes * rates.hour_cache_write
-            + spend.output_tokens * rates.output
-        )
-        return (per_million + _MILLION // 2) // _MILLION + rates.call_nano_usd
+        """The price of one plain call, made now or at `unix_seconds`. `None` if it is unknown."""
+        if hour_cache_write_tokens:
+            spend = structs.replace(spend, hour_cache_write_tokens=hour_cache_write_tokens)
+        quote = self.quote(model, provider)
+        return None if quote is None else quote.priced(spend, Terms(), unix_seconds).cost_nano_usd
 
-    def _look_up(self, model: str, provider: str | None) -> tuple[Tariff, ...]:
-        if model in self._overrides:
-            return self._overrides[model]
-        for glob in reversed(self._overrides):
-            if fnmatchcase(model, glob):
-                return self._overrides[glob]
-        return self._table.tariffs(model, provider) if self._table else ()
+    def _current_path(self) -> Path:
+        return self._state / f"prices-v{TABLE_VERSION}-{_library_version()}.json"
 
+    def _use(self, table: Table | None) -> None:
+        self._table = table
+        self._forget_quotes()
 
-def _rates_for(
-    tariffs: tuple[Tariff, ...], prompt_tokens: int, unix_seconds: float | None
-) -> Rates:
-    tariff = tariffs[0]
-    if len(tariffs) > 1:
-        when = time.time() if unix_seconds is None else unix_seconds
-        tariff = next((each for each in reversed(tariffs) if each.holds(when)), tariff)
-    for rates in reversed(tariff.rates):
-        if prompt_tokens >= rates.min_prompt_tokens:
-            break
-    return rates
+    def _forget_quotes(self) -> None:
+        # A new cache, not a cleared one: a look-up under way must not store its "unpriced" in it.
+        self._quotes = lru_cache(MAX_REMEMBERED_MODELS)(self._look_up)
 
-
-def _own_tariffs(section: PriceSection) -> tuple[Tariff, ...]:
-    read, write = (
-        to_nano_usd(section.input if rate is None else rate)
-        for rate in (section.cache_read, section.cache_write)
-    )
-    rates = Rates(0, to_nano_usd(section.input), read, write, write, to_nano_usd(section.output))
-    return (Tariff((rates,)),)
+    def _look_up(self, model: str, provider: str | None) -> Quote | None:
+        listed = self._table.find(model, provider) if self._table else None
+        overrides = self._overrides
+        globs = (glob for glob in reversed(list(overrides)) if fnmatchcase(model, glob))
+        name = model if model in overrides else next(globs, None)
+        if name is not None:
+            return own_quote(overrides[name], model, listed)
+        return Quote(model, listed.tariffs, listed) if listed else None
 
 
 def _library_version() -> str:
@@ -141,7 +144,11 @@ def _export() -> bytes:
         raise SkilldError(f"cannot read the prices of genai-prices: {error}") from None
     if done.returncode:
         cause = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-        raise SkilldError(f"cannot read the prices of genai-prices: {cause or done.returncode}")
+        raise SkilldError(
+            f"cannot read the prices of genai-prices {_library_version()}: "
+            f"{cause or done.returncode}. If its layout has changed, upgrade skilld, "
+            "or install genai-prices 0.4 again."
+        )
     return done.stdout
 
 

@@ -6,11 +6,28 @@ from typing import Final
 
 from msgspec import Struct
 
-TABLE_VERSION: Final = 1
+TABLE_VERSION: Final = 2
 SECONDS_PER_DAY: Final = 86_400
+# Anthropic's rate for a one-hour cache write, as a multiple of its rate for input.
+HOUR_WRITE_FACTOR: Final = 2
+# Tokens that may have a rate of their own, and the kind that they are counted among.
+SPECIAL_KINDS: Final = {
+    "input_audio": "input",
+    "input_image": "input",
+    "input_video": "input",
+    "cache_audio_read": "cache_read",
+    "cache_image_read": "cache_read",
+    "output_audio": "output",
+    "output_image": "output",
+    "output_video": "output",
+    "output_reasoning": "output",
+    "output_citation": "output",
+}
 
 _COMPACT_DATE: Final = re.compile(r"-(20\d\d)(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(?=$|[-:])")
 _CONTEXT_SUFFIX: Final = re.compile(r"\[\w+\]$")
+# OpenRouter's ways to choose among the sellers of one model.
+_ROUTING_SUFFIX: Final = re.compile(r"(:(nitro|floor|exacto|online|thinking|extended))+$")
 
 
 class Match(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -45,6 +62,9 @@ class Rates(Struct, frozen=True, array_like=True, gc=False):
     hour_cache_write: int
     output: int
     call_nano_usd: int = 0
+    web_search_nano_usd: int = 0
+    # For tokens that have a rate of their own, by the names in `SPECIAL_KINDS`.
+    special: dict[str, int] = {}
 
 
 class Tariff(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -65,6 +85,8 @@ class Model(Struct, frozen=True, array_like=True, gc=False):
 
     match: Match
     tariffs: tuple[Tariff, ...]
+    # By the way in which a call was served, such as "fast", "batch" or "flex".
+    modes: dict[str, tuple[Tariff, ...]] = {}
 
 
 class Provider(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -78,13 +100,14 @@ class Table(Struct, frozen=True):
     v: int
     providers: dict[str, Provider]
 
-    def tariffs(self, model: str, provider: str | None) -> tuple[Tariff, ...]:
+    def find(self, model: str, provider: str | None) -> Model | None:
         """What the named provider charges for the model, else what its name points to."""
         model = _CONTEXT_SUFFIX.sub("", model.strip().lower())
-        for seller, name in self._readings(model, provider):
-            if seller is not None and (found := self._model(seller, name)):
-                return found.tariffs
-        return ()
+        for spelling in dict.fromkeys((model, _ROUTING_SUFFIX.sub("", model))):
+            for seller, name in self._readings(spelling, provider):
+                if seller is not None and (found := self._model(seller, name)):
+                    return found if found.tariffs else None
+        return None
 
     def _readings(self, model: str, provider: str | None) -> Iterator[tuple[Provider | None, str]]:
         named = self._named(provider.strip().lower()) if provider else None

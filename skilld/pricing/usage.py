@@ -44,12 +44,20 @@ def read_usage(usage: Usage) -> Spend:
     Raises:
         ValueError: the shape is unknown, or a count is not a whole number from 0 to 10**12.
     """
+    spend = _counters(usage)
+    spend.hour_cache_write_tokens = min(hour_cache_write_tokens(usage), spend.cache_write_tokens)
+    return spend
+
+
+def _counters(usage: Usage) -> Spend:
     if "input_tokens" in usage and ("cache_read_tokens" in usage or "cache_write_tokens" in usage):
         return _kept_apart(usage, _LEDGER)
     if _has(usage, "prompt_tokens", "completion_tokens"):
         return _openai(usage, "prompt_tokens", "completion_tokens")
     if usage.get("input_tokens_details") is not None:
         return _openai(usage, "input_tokens", "output_tokens")
+    if usage.get("input_token_details") is not None:
+        return _openai(usage, "input_tokens", "output_tokens", "input_token_details")
     if _has(usage, "input_tokens", "output_tokens"):
         return _kept_apart(usage, _ANTHROPIC)
     if _has(usage, "promptTokenCount", "candidatesTokenCount"):
@@ -69,7 +77,33 @@ def hour_cache_write_tokens(usage: Usage) -> int:
     Raises:
         ValueError: the count is not a whole number from 0 to 10**12.
     """
-    return _count(_details(usage, "cache_creation"), "ephemeral_1h_input_tokens")
+    relayed = ("prompt_tokens_details", "cache_creation_token_details", "ephemeral_1h_input_tokens")
+    return (
+        _count(_details(usage, "cache_creation"), "ephemeral_1h_input_tokens")
+        or count_at(usage, "hour_cache_write_tokens")
+        or count_at(usage, *relayed)
+        or count_among(usage.get("cacheDetails"), "ttl", "1h", "inputTokens")
+    )
+
+
+def value_at(value: object, *path: str) -> object:
+    for key in path:
+        if not isinstance(value, dict):
+            return None
+        value = value.get(key)
+    return value
+
+
+def count_at(value: object, *path: str) -> int:
+    """A count that only refines a price. One that makes no sense is 0, and fails no charge."""
+    count = value_at(value, *path)
+    return int(count) if isinstance(count, int | float) and 0 < count <= MAX_COUNT else 0
+
+
+def count_among(entries: object, key: str, wanted: str, count_key: str) -> int:
+    if not isinstance(entries, list):
+        return 0
+    return sum(count_at(each, count_key) for each in entries if value_at(each, key) == wanted)
 
 
 def _has(usage: Usage, prompt_key: str, output_key: str) -> bool:
@@ -85,9 +119,9 @@ def _kept_apart(usage: Usage, keys: tuple[str, str, str, str]) -> Spend:
     )
 
 
-def _openai(usage: Usage, prompt_key: str, output_key: str) -> Spend:
-    """Chat and responses, and the names that compatible servers give to cached tokens."""
-    details = _details(usage, f"{prompt_key}_details")
+def _openai(usage: Usage, prompt_key: str, output_key: str, details_key: str = "") -> Spend:
+    """Chat, responses and realtime, and the names that compatible servers give to cached tokens."""
+    details = _details(usage, details_key or f"{prompt_key}_details")
     read = (
         _count(details, "cached_tokens")
         or _count(usage, "prompt_cache_hit_tokens")
@@ -109,6 +143,9 @@ def _openai(usage: Usage, prompt_key: str, output_key: str) -> Spend:
     unlisted = _count(usage, "total_tokens") - spend.prompt_tokens - spend.output_tokens
     if unlisted > 0 and unlisted != read + written:
         spend.output_tokens += unlisted
+    elif "citation_tokens" in usage:  # Perplexity bills both, and counts them nowhere else.
+        spend.output_tokens += count_at(usage, "citation_tokens")
+        spend.output_tokens += count_at(usage, "reasoning_tokens")
     return spend
 
 

@@ -90,7 +90,8 @@ def _charge(board: Board, turn: Turn, run: Run | None, report: Used) -> None:
     if call is None and run is not None and not (top.is_withheld or board.live(top.run or "")):
         # The skill that did this work cannot be admitted yet, and must not get its budget back.
         drawn = dict(turn.drawn.get(top.name, {}))
-        amounts.draw(drawn, report.call.spend, amounts.REPORTED)
+        for each in (report.call, *report.call.side_calls):
+            amounts.draw(drawn, each.spend, amounts.REPORTED)
         turn.remember_drawn(top.name, drawn)
         board.touch_turn(turn)
 
