@@ -78,9 +78,14 @@ class AgentMethods:
         event = events.Checkpoint(
             params.run, is_tool, reservation, params.key, params.provider, params.model, params.tool
         )
+        event.price = self._pricing.price(params)
         return self._holds.answer(request, self._driver.ask(event), event, params.wait_ms)
 
     def _charge(self, params: protocol.Charge, _: Request) -> Answer:
+        is_guess = params.estimated and params.usage is None and not params.context_tokens
+        if is_guess and (run := self._driver.board.live(params.run)) and (asked := run.reservation):
+            # The adapters of 0.1.0 give the size of the prompt only when they ask.
+            params.context_tokens = max(asked["billed_tokens"] - asked["tokens"], 0)
         call, result = self._pricing.call_if_any(params), result_of(params)
         event = events.Charge(params.run, call, result, params.key, params.retry_after_ms)
         return self._driver.ask(event)

@@ -12,6 +12,7 @@ from skilld.config import Config
 from skilld.daemon.rpc import Wait
 from skilld.errors import SkilldError
 from skilld.kernel.amounts import Amounts
+from skilld.kernel.events import Price
 from skilld.model import Call, Spend
 from skilld.pricing.calls import assumed_nano_usd, price_call, quote_for
 from skilld.pricing.prices import Prices, doubtful_rates
@@ -95,6 +96,14 @@ class Pricing:
             elif self._knows_all:
                 reservation["cost_nano_usd"] = assumed_nano_usd(guess, self._config)
         return reservation
+
+    def price(self, params: protocol.Checkpoint | turns.Model) -> Price:
+        if params.reserve is None:
+            return "paid"
+        quote = quote_for(params.model, params.provider, self._prices, self._config)
+        if quote is None:
+            return "unknown" if params.model and self._knows_all else "paid"
+        return "free" if quote.is_free else "paid"
 
     def call_if_any(self, params: protocol.Call, unix_seconds: float | None = None) -> Call | None:
         """None if the request only reports a tool's result."""

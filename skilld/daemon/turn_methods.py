@@ -77,6 +77,7 @@ class TurnMethods:
             reserve=self._pricing.reservation(params.reserve, params),
             provider=params.provider,
             model=params.model,
+            price=self._pricing.price(params),
         )
         return self._ask(event, params, request)
 

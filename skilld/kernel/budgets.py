@@ -2,7 +2,7 @@
 
 from typing import Final
 
-from skilld.kernel import amounts, endings, reservations, wall
+from skilld.kernel import amounts, dollars, endings, reservations, wall
 from skilld.kernel.amounts import Amounts, Meter, spelled
 from skilld.kernel.board import Board
 from skilld.kernel.events import Spent
@@ -75,7 +75,7 @@ def exhaust(board: Board, payer: Run, meter: Meter) -> None:
 
 def stop_if_capped(board: Board, run: Run, least_unspent: int = 0) -> None:
     for share, meter, unspent in board.caps.unspent(reservations.shares_paying(board, run)):
-        if unspent < least_unspent:
+        if unspent < least_unspent and dollars.binds(board, run, meter):
             stop_for_cap(board, run, share, meter)
             return
 

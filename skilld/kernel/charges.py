@@ -4,7 +4,7 @@ from typing import Final
 
 from msgspec import structs
 
-from skilld.kernel import budgets, endings, progress, reservations, throttle
+from skilld.kernel import budgets, dollars, endings, progress, reservations, throttle
 from skilld.kernel.admission import new_run
 from skilld.kernel.board import Board
 from skilld.kernel.events import Admit, Backfill, Call, Charge, Ended, Result
@@ -71,6 +71,11 @@ def _charge_live(board: Board, run: Run, call: Call, is_overtaken: bool) -> None
     spend = _measure(board, run, call, is_overtaken)
     _pay_all(board, run, spend, call)
     board.touch(run)
+    if spend.cost_nano_usd or spend.unpriced_calls:
+        dollars.note_price(board, run.turn, is_free=False)
+    for each in (call, *call.side_calls):
+        if each.spend.unpriced_calls:
+            dollars.refuse_unpriced(board, run, each.model)
     budgets.stop_overdrawn(board, board.payers(run))
     if board.caps.sections and run.stop is None:
         budgets.stop_if_capped(board, run)

@@ -14,6 +14,9 @@ from skilld.model import Call as Call
 
 NO_MANIFEST = Manifest()
 
+# What a model's calls cost.
+Price = Literal["paid", "free", "unknown"]
+
 
 class Event(Struct, gc=False):
     pass
@@ -54,6 +57,7 @@ class Checkpoint(Event):
     model: str | None = None
     # The tool's.
     name: str | None = None
+    price: Price = "paid"
 
 
 class Result(Struct, gc=False):

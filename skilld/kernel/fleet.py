@@ -2,7 +2,7 @@
 
 from msgspec import structs
 
-from skilld.kernel import reservations
+from skilld.kernel import dollars, reservations
 from skilld.kernel.amounts import Amounts
 from skilld.kernel.board import Board
 from skilld.kernel.caps import Account
@@ -17,7 +17,8 @@ def lacks_allowance(board: Board, run: Run, reservation: Amounts) -> str | None:
         return None
     allowances.asking[run] = reservation
     for pool, meter in caps.pools(reservations.shares_paying(board, run)):
-        if not allowances.covers(pool, max(reservation.get(meter, 0), 1)):
+        wanted = max(reservation.get(meter, 0), 1)
+        if dollars.binds(board, run, meter) and not allowances.covers(pool, wanted):
             allowances.is_short = True
             return f"Waiting for an allowance under the fleet's cap '{pool.name}'."
     return None

@@ -3,6 +3,7 @@
 from skilld.kernel import (
     answers,
     budgets,
+    dollars,
     fleet,
     locks,
     preemption,
@@ -69,6 +70,8 @@ def _permit(board: Board, run: Run, event: Checkpoint) -> tuple[Pause, str] | No
         # The model has answered, or there would be no tool to call.
         throttle.release(board, run)
         run.asking = None
+    if event.price == "unknown":
+        dollars.refuse_unpriced(board, run, event.model)
     counted = _whose_turn(board, run, "model_calls" if is_model_call else "tool_calls")
     _stop_if_spent(board, run, counted, event)
     if event.reserve is not None and run.stop is None:
@@ -143,7 +146,7 @@ def _cut_to_budgets(board: Board, run: Run, wanted: Amounts) -> Amounts:
 
 def _stop_if_past_cap(board: Board, run: Run, reservation: Amounts) -> None:
     for share, meter, unspent in board.caps.unspent(reservations.shares_paying(board, run)):
-        if (reservation.get(meter) or 1) > unspent:
+        if (reservation.get(meter) or 1) > unspent and dollars.binds(board, run, meter):
             budgets.stop_for_cap(board, run, share, meter)
             return
 
@@ -162,7 +165,7 @@ def _reserved_by_others(board: Board, run: Run, reservation: Amounts) -> str | N
         return None
     for share, meter, unspent in caps.unspent(reservations.shares_paying(board, run)):
         reserved = caps.reserved.get(share, {}).get(meter, 0)
-        if (reservation.get(meter) or 1) > unspent - reserved:
+        if (reservation.get(meter) or 1) > unspent - reserved and dollars.binds(board, run, meter):
             return f"{caps.standing(caps.account(share), meter)} {_set_aside(meter, reserved)}"
     return None
 

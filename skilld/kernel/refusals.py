@@ -4,7 +4,7 @@ from typing import Final
 
 from msgspec import structs
 
-from skilld.kernel import progress
+from skilld.kernel import dollars, progress
 from skilld.kernel.board import Board
 from skilld.kernel.events import Admit
 from skilld.kernel.run import Run, Stop
@@ -76,7 +76,7 @@ def forbidden(board: Board, event: Admit, run: Run, parent: Run | None) -> Stop 
         if why:
             return why
     for share, meter, unspent in board.caps.unspent(run.shares):
-        if unspent <= 0:
+        if unspent <= 0 and dollars.binds_at_start(board, run, meter):
             why, alerts = board.caps.refuse(share, meter)
             board.effects += alerts
             return why

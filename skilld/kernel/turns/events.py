@@ -3,7 +3,7 @@
 from msgspec import Struct, field
 
 from skilld.kernel.amounts import Amounts
-from skilld.kernel.events import Call, Event, Result
+from skilld.kernel.events import Call, Event, Price, Result
 from skilld.kernel.turns.state import Place, Skill
 from skilld.model import Outcome
 
@@ -65,6 +65,7 @@ class AskModel(TurnEvent, kw_only=True):
     reserve: Amounts = field(default_factory=dict)
     provider: str | None = None
     model: str | None = None
+    price: Price = "paid"
 
 
 class AskTool(TurnEvent, kw_only=True):

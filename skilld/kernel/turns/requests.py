@@ -2,7 +2,7 @@
 
 from msgspec import structs
 
-from skilld.kernel import answers, permits
+from skilld.kernel import answers, dollars, permits
 from skilld.kernel.board import Board
 from skilld.kernel.dispatch import settle
 from skilld.kernel.events import Checkpoint
@@ -55,6 +55,8 @@ def _before_model(board: Board, turn: Turn, event: AskModel) -> TurnAnswer:
     if not is_repeat:
         opening.let_go_of_children(board, turn)
     call = Checkpoint("", reserve=event.reserve, provider=event.provider, model=event.model)
+    call.price = event.price
+    dollars.note_price(board, turn.id, is_free=event.price == "free")
     answer = _checkpoint(board, turn, None if is_repeat else call)
     if is_repeat or answer.verdict == "wait":
         return answer

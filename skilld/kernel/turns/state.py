@@ -96,6 +96,8 @@ class Turn(Struct, eq=False, omit_defaults=True, gc=False):
     stop: Stop | None = None
     has_work: bool = False
     has_wrapped_up: bool = False
+    # The model that it last asked for costs nothing.
+    is_free: bool = False
 
     # By skill, the refusals of loads that have yet to be asked for again.
     refusals: dict[str, Stop] = {}
