@@ -22,6 +22,7 @@ from grafana.generator.parts import (
 
 COST: Final = "skilld_cost_usd_total"
 MODEL_COST: Final = "skilld_model_cost_usd_total"
+JOB_COST: Final = "skilld_job_cost_usd_total"
 TOKENS: Final = "skilld_tokens_total"
 BILLED: Final = "skilld_billed_tokens_total"
 RUNS: Final = "skilld_runs_total"
@@ -33,10 +34,13 @@ def build() -> Dashboard:
         "In this time range": _totals(),
         "Skills": _skills(),
         "Spend by": _groups(),
+        "Jobs and hosts": _jobs(),
         "Caps": _caps(),
         "Prompts": _prompts(),
     }
-    return dashboard("cost centres", "What each skill, profile and model costs.", "24h", rows)
+    return dashboard(
+        "cost centres", "What each skill, job, host, profile and model costs.", "24h", rows
+    )
 
 
 def _totals() -> list[Panel]:
@@ -108,6 +112,24 @@ def _groups() -> list[Panel]:
     return [
         bars(by.title(), f"Dollars by {by}.", total(metric, by), "{{" + by + "}}", USD, 6)
         for by, metric in groups.items()
+    ]
+
+
+def _jobs() -> list[Panel]:
+    of_jobs = f'{TIER}, job_name!="(no job)"'
+    cost = total(JOB_COST, "job_name", of_jobs)
+    stops = total("skilld_job_budget_stops_total", "job_name", of_jobs)
+    return [
+        bars("Dearest jobs", "With all that they called.", cost, "{{job_name}}", USD, 8),
+        bars(
+            "Stops by job",
+            "Runs in a job that a budget or a cap stopped.",
+            f"round({stops})",
+            "{{job_name}}",
+            "short",
+            8,
+        ),
+        bars("Host", "Dollars by host.", total(JOB_COST, "host"), "{{host}}", USD, 8),
     ]
 
 

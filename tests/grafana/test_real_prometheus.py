@@ -59,7 +59,8 @@ def start(sandbox, redis):
 def work(wire):
     """A preemption, a wait for a lock, a budget stop, an unpriced call and a client's mistake."""
     wire.call("plan", lane="chat", profile="studio", tools=["bash"])
-    drafts = [wire.call("admit", skill="draft", profile="studio")["run"] for _ in range(2)]
+    job = {"job": "nightly", "host": "hermes"}
+    drafts = [wire.call("admit", skill="draft", profile="studio", **job)["run"] for _ in range(2)]
     deploys = [wire.call("admit", skill="deploy", origin="cron")["run"] for _ in range(2)]
     for run in (*reversed(drafts), *deploys):
         wire.call("checkpoint", run=run, tool="bash")

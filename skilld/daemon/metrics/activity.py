@@ -12,6 +12,8 @@ from skilld.model import NANO_PER_USD, Record, Spend
 
 BY_SKILL: Final = ("skill", "tier", "profile")
 BY_MODEL: Final = ("model", "origin", "tier", "profile")
+# Not `job`, which Prometheus sets to the name of the scrape.
+BY_JOB: Final = ("job_name", "host", "tier", "profile")
 BY_WAITER: Final = ("origin", "profile")
 
 WAIT_BOUNDS: Final = (0.001, 0.01, 0.1, 0.5, 1, 2.5, 5, 15, 30, 60, 300, 1800)
@@ -31,6 +33,8 @@ class Activity:
         self._labeller = labeller
         self._by_skill: defaultdict[Labels, Spend] = defaultdict(Spend)
         self._by_model: defaultdict[Labels, Spend] = defaultdict(Spend)
+        self._by_job: defaultdict[Labels, Spend] = defaultdict(Spend)
+        self._job_stops: defaultdict[Labels, int] = defaultdict(int)
         self._runs: defaultdict[Labels, int] = defaultdict(int)
         self._wall_ms: defaultdict[Labels, int] = defaultdict(int)
         self._budget_stops: defaultdict[Labels, int] = defaultdict(int)
@@ -59,6 +63,7 @@ class Activity:
     def families(self) -> Iterator[Family | Distribution]:
         yield from self._spend_by_skill()
         yield from self._spend_by_model()
+        yield from self._jobs()
         yield from self._endings()
         yield self._queue_waits.copy(
             "skilld_queue_wait_seconds", "How long runs waited for a slot or a lane.", BY_WAITER
@@ -78,6 +83,8 @@ class Activity:
     def _spent(self, spent: Spent) -> None:
         labeller, spend = self._labeller, spent.spend
         self._by_skill[labeller.skill(spent.skill, spent.tier, spent.profile)].add(spend)
+        if spend.tokens or spend.cost_nano_usd or spend.unpriced_calls:
+            self._by_job[labeller.job(spent.job, spent.host, spent.tier, spent.profile)].add(spend)
         if spend.cost_nano_usd or spend.output_tokens or spend.prompt_tokens:
             labels = labeller.model(spent.model, spent.origin, spent.tier, spent.profile)
             self._by_model[labels].add(spend)
@@ -91,6 +98,8 @@ class Activity:
         if record.outcome == "budget_exceeded":
             limit = "cap" if record.reason == "cap_exceeded" else "budget"
             self._budget_stops[*labels, limit, record.budget_field or "none"] += 1
+            job = self._labeller.job(record.job, record.host, record.tier, record.profile)
+            self._job_stops[job] += 1
         if record.would_stop is not None:
             self._would_stop[labels] += 1
 
@@ -116,6 +125,15 @@ class Activity:
                 for labels, tokens in _column(self._by_model, f"{kind}_tokens").items()
             },
         )
+
+    def _jobs(self) -> Iterator[Family]:
+        for name, help, values in (
+            ("cost_usd", "Dollars spent", _usd(self._by_job)),
+            ("tokens", "Tokens added to conversations", _column(self._by_job, "tokens")),
+            ("unpriced_calls", "Calls with no price", _column(self._by_job, "unpriced_calls")),
+            ("budget_stops", "Runs that a budget or a cap stopped", dict(self._job_stops)),
+        ):
+            yield Family(f"skilld_job_{name}_total", f"{help}, by job and host.", BY_JOB, values)
 
     def _endings(self) -> Iterator[Family]:
         yield Family(

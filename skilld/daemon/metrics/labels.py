@@ -3,14 +3,18 @@
 from typing import Final
 
 from skilld.daemon.metrics.families import Labels
+from skilld.model import HOSTS
 from skilld.text import NO_SKILL, plain
 
 MAX_SKILL_SETS: Final = 1000
 MAX_MODEL_SETS: Final = 300
+MAX_JOB_SETS: Final = 300
 MAX_PROFILES: Final = 50
 
 OTHER: Final = "(other)"
 NO_MODEL: Final = "(unknown)"
+NO_JOB: Final = "(no job)"
+NO_HOST: Final = "(no host)"
 NO_TIER: Final = "none"
 
 
@@ -31,6 +35,7 @@ class Labeller:
         self.scopes: set[Labels] = set()
         self._skills: dict[tuple[str | None, str | None, str], Labels] = {}
         self._models: dict[tuple[str | None, str, str | None, str], Labels] = {}
+        self._jobs: dict[tuple[str | None, str | None, str | None, str], Labels] = {}
 
     def profile(self, name: str) -> str:
         found = self._profiles.get(name)
@@ -64,3 +69,18 @@ class Labeller:
         if len(self._models) >= MAX_MODEL_SETS:
             return (OTHER, *scope)
         return self._models.setdefault(key, (label(model or NO_MODEL), *scope))
+
+    def job(self, job: str | None, host: str | None, tier: str | None, profile: str) -> Labels:
+        key = (job, host, tier, profile)
+        found = self._jobs.get(key)
+        if found is not None:
+            return found
+        scope = self.scope(tier, profile)
+        names = (label(job or NO_JOB), label(host or NO_HOST))
+        if len(self._jobs) >= MAX_JOB_SETS:
+            return (
+                OTHER if job else NO_JOB,
+                OTHER if host and host not in HOSTS else names[1],
+                *scope,
+            )
+        return self._jobs.setdefault(key, (*names, *scope))

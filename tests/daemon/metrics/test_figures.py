@@ -1,6 +1,6 @@
 import pytest
 
-from skilld.daemon.metrics.labels import MAX_PROFILES, MAX_SKILL_SETS
+from skilld.daemon.metrics.labels import MAX_JOB_SETS, MAX_PROFILES, MAX_SKILL_SETS
 from tests.support.daemon import RpcError
 from tests.support.metrics import scraped
 
@@ -11,7 +11,9 @@ USAGE = {"input_tokens": 9, "cache_read_input_tokens": 100, "output_tokens": 20}
 def test_totals_agree_with_the_ledger(sandbox):
     sandbox.skill("draft", "tier: creative\nbudget: {max_tokens: 100}")
     wire = sandbox.serve(PRICES, metrics=True)
-    stopped = wire.call("admit", skill="draft", profile="studio")["run"]
+    stopped = wire.call("admit", skill="draft", profile="studio", job="nightly", lane="hermes:s")[
+        "run"
+    ]
     wire.call("checkpoint", run=stopped, tool="bash")
     wire.call("charge", run=stopped, tokens=150, cost_usd=0.25)
     wire.call("finish", run=stopped)
@@ -33,6 +35,11 @@ def test_totals_agree_with_the_ledger(sandbox):
     assert page.total("skilld_runs_total", skill="(no skill)", outcome="error") == 1
     assert page.total("skilld_billed_tokens_total", model="house", kind="cache_read") == 100
     assert page.total("skilld_model_cost_usd_total", origin="cron") == pytest.approx(0.059)
+    nightly = {"job_name": "nightly", "host": "hermes"}
+    figures = ("cost_usd", "tokens", "budget_stops")
+    assert [page.total(f"skilld_job_{name}_total", **nightly) for name in figures] == [0.25, 157, 1]
+    assert page.total("skilld_job_tokens_total") == page.total("skilld_tokens_total")
+    assert set(page.select("skilld_cost_usd_total")[0].labels) == set(draft)
 
 
 def test_the_scheduler_is_shown_as_it_stands(sandbox):
@@ -86,7 +93,9 @@ def test_names_past_the_limit_share_a_series_and_lose_nothing(sandbox):
     wire = sandbox.serve(metrics=True)
     count = MAX_SKILL_SETS + 200
     for number in range(count):
-        run = wire.call("admit", skill=f"s{number}", profile=f"p{number % 70}")["run"]
+        run = wire.call(
+            "admit", skill=f"s{number}", profile=f"p{number % 70}", job=f"j{number}", host="hermes"
+        )["run"]
         wire.call("charge", run=run, tokens=3)
     page = scraped(sandbox)
     series = page.select("skilld_tokens_total")
@@ -94,6 +103,9 @@ def test_names_past_the_limit_share_a_series_and_lose_nothing(sandbox):
     assert len({sample.labels["profile"] for sample in series}) == MAX_PROFILES + 1
     assert page.total("skilld_tokens_total") == 3 * count
     assert page.total("skilld_tokens_total", skill="(other)") == 3 * 200
+    jobs = {sample.labels["job_name"] for sample in page.select("skilld_job_tokens_total")}
+    assert len(jobs) == MAX_JOB_SETS + 1
+    assert page.total("skilld_job_tokens_total", host="hermes") == 3 * count
 
 
 def test_names_stay_text(sandbox):
