@@ -2,9 +2,40 @@
 
 from msgspec import Struct
 
-from skilld.model import BudgetField, Origin, Record, State, Tier
+from skilld.model import NANO_PER_USD, BudgetField, Origin, Outcome, Record, State, Tier
 
 Figures = dict[BudgetField, int | float]
+
+
+class Setback(Struct, frozen=True, gc=False):
+    """A run that did not end well."""
+
+    run: str
+    skill: str | None
+    outcome: Outcome
+    reason: str | None
+
+    @property
+    def is_stop(self) -> bool:
+        """Whether skilld ended it, as opposed to its failing by itself."""
+        return self.reason is not None or self.outcome not in ("error", "cancelled")
+
+
+class Subtree(Struct, frozen=True, gc=False):
+    """Some runs of one call tree, added up."""
+
+    runs: int
+    tokens: int
+    tool_calls: int
+    cost_nano_usd: int
+    unpriced: bool
+    estimated: bool
+    setback: Setback | None = None
+
+    @property
+    def cost_usd(self) -> float | None:
+        is_unknown = self.unpriced and not self.cost_nano_usd
+        return None if is_unknown else self.cost_nano_usd / NANO_PER_USD
 
 
 class RunStatus(Struct, gc=False):
@@ -41,6 +72,9 @@ class RunStatus(Struct, gc=False):
     message: str | None = None
     blocker: str | None = None
     position: int | None = None
+    unpriced: bool = False
+    estimated: bool = False
+    ended_below: Subtree | None = None
 
 
 class LockStatus(Struct, gc=False):

@@ -6,7 +6,7 @@ from msgspec import Meta, Struct
 
 from skilld.model import Record
 from skilld.protocol import Params
-from skilld.status import CapStatus
+from skilld.status import CapStatus, Subtree
 
 MIN_INTERVAL_MS = 50
 MAX_INTERVAL_MS = 60_000
@@ -22,6 +22,7 @@ class CostCentre(Struct, gc=False):
     tokens: int
     cost_usd: float | None
     unpriced: bool
+    estimated: bool = False
 
 
 class Today(Struct):
@@ -42,3 +43,5 @@ class Summary(Struct):
     # None until the ledger has been read.
     today: Today | None
     problems: list[str]
+    # By the id of a root among `endings`.
+    below_endings: dict[str, Subtree] = {}

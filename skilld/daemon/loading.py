@@ -16,9 +16,8 @@ from skilld.catalog.loading.lanes import Lanes, Seat
 from skilld.catalog.loading.observing import observed
 from skilld.catalog.loading.results import Activation, Load, Plan
 from skilld.catalog.roots import DEFAULT_PROFILE
-from skilld.daemon.awaited import awaited
 from skilld.daemon.driver import Driver
-from skilld.daemon.rpc import Method
+from skilld.daemon.rpc import Method, awaited
 from skilld.daemon.skills import Skills
 from skilld.model import Tier, host_of_lane
 from skilld.protocol import Name, ProtocolError

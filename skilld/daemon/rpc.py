@@ -24,6 +24,7 @@ NULL: Final = Raw(b"null")
 HELD: Final = object()
 
 Wait = Callable[[], Awaitable[None]]
+Work = Callable[[Any], Awaitable[object]]
 
 
 class Request(msgspec.Struct, gc=False):
@@ -35,6 +36,7 @@ class Method:
     """`handle(params, request)` returns the result, and never awaits.
 
     If something must be fetched first, `before(params)` returns a function to await.
+    With `work`, `handle` is given what `work(params)` came to in place of `params`.
     """
 
     def __init__(
@@ -42,10 +44,20 @@ class Method:
         params: type[protocol.Params],
         handle: Callable[[Any, Request], object],
         before: Callable[[Any], Wait | None] | None = None,
+        work: Work | None = None,
     ) -> None:
         self.decode = msgspec.json.Decoder(params).decode
         self.handle = handle
         self.before = before
+        self.work = work
+
+
+def awaited(params: type[protocol.Params], work: Work) -> Method:
+    """A method that takes too long for one step. `work` returns its result.
+
+    Other connections are served meanwhile, and the caller's replies stay in order.
+    """
+    return Method(params, lambda result, _: result, work=work)
 
 
 class _OnlyId(msgspec.Struct):
@@ -81,6 +93,9 @@ class Rpc:
                         if method.before is not None and (wait := method.before(params)):
                             self._driver.commit()
                             await wait()
+                        if method.work is not None:
+                            self._driver.commit()
+                            params = await method.work(params)
                         self._handle(name, method, params, request)
                     except Exception as error:
                         self._fail(request, *error_reply(self._driver, f"serve `{name}`", error))

@@ -9,7 +9,6 @@ from skilld.config import Config
 from skilld.daemon.address import Address
 from skilld.daemon.agent_methods import AgentMethods
 from skilld.daemon.backfill import Backfills
-from skilld.daemon.census import Census
 from skilld.daemon.connection import Outbox
 from skilld.daemon.driver import Driver
 from skilld.daemon.holds import Holds
@@ -21,6 +20,7 @@ from skilld.daemon.places import Places
 from skilld.daemon.pricing import Pricing
 from skilld.daemon.rpc import Rpc
 from skilld.daemon.skills import Skills
+from skilld.daemon.status_method import StatusMethod
 from skilld.daemon.ties import Ties
 from skilld.daemon.turn_methods import TurnMethods
 from skilld.daemon.upkeep import Upkeep
@@ -66,8 +66,9 @@ class Service:
         agents, turns = AgentMethods(*parts), TurnMethods(*parts)
         operators = OperatorMethods(driver, self._health, fleet.refresh if fleet else None)
         self._backfills = backfills = Backfills(driver, self.skills, places, self.pricing, turns)
-        census, watch = Census(driver, places.heard), Watch(driver, nursery)
-        for group in (agents, turns, operators, backfills, census, watch, self.loading):
+        status = StatusMethod(driver, places.heard)
+        watch = Watch(driver, nursery, status)
+        for group in (agents, turns, operators, backfills, status, watch, self.loading):
             self.rpc.methods.update(group.methods)
 
         nursery.start_soon(driver.run_timers)

@@ -13,11 +13,11 @@ import msgspec
 import trio
 from msgspec import Raw
 
-from skilld.daemon.census import live_rows, slices
 from skilld.daemon.connection import Connection
-from skilld.daemon.daybook import Daybook, Tally
 from skilld.daemon.driver import Driver
 from skilld.daemon.rpc import Method, Request
+from skilld.daemon.status_method import StatusMethod, slices
+from skilld.daemon.todays_spend import SpendBySkill, TodaysSpend
 from skilld.kernel import views
 from skilld.kernel.run import Run
 from skilld.protocol import UNAVAILABLE, ProtocolError
@@ -35,9 +35,9 @@ class _Subscriber:
 
 
 class Watch:
-    def __init__(self, driver: Driver, nursery: trio.Nursery) -> None:
+    def __init__(self, driver: Driver, nursery: trio.Nursery, status: StatusMethod) -> None:
         self.methods = {"subscribe": Method(Subscribe, self._subscribe)}
-        self._driver, self._nursery = driver, nursery
+        self._driver, self._nursery, self._status = driver, nursery, status
         self._subscribers: dict[Connection, _Subscriber] = {}
         self._is_publishing = False
 
@@ -59,60 +59,62 @@ class Watch:
 
     async def _publish(self) -> None:
         while self._subscribers:
-            daybook = Daybook(self._driver.config.timezone)
+            today = TodaysSpend(self._driver.config.timezone)
             async with trio.open_nursery() as nursery:
-                nursery.start_soon(daybook.keep, self._driver)
-                while self._subscribers and daybook.is_current(self._driver.config.timezone):
-                    await self._serve_those_due(daybook)
+                nursery.start_soon(today.keep, self._driver)
+                while self._subscribers and today.is_current(self._driver.config.timezone):
+                    await self._serve_those_due(today)
                 nursery.cancel_scope.cancel()
         self._is_publishing = False
 
-    async def _serve_those_due(self, daybook: Daybook) -> None:
+    async def _serve_those_due(self, today: TodaysSpend) -> None:
         """One that has not read its last frame is passed over, so nothing piles up for it."""
         now, due = trio.current_time(), []
         for connection, subscriber in self._subscribers.items():
             if subscriber.due_seconds <= now and not connection.is_behind:
                 # The frame that has today's figures should not be kept waiting.
-                subscriber.due_seconds = now + subscriber.interval_seconds * daybook.is_read
+                subscriber.due_seconds = now + subscriber.interval_seconds * today.is_read
                 due.append(connection)
-        work_seconds = await self._send_frame(due, daybook) if due else 0
+        work_seconds = await self._send_frame(due, today) if due else 0
         await trio.sleep(max(MIN_INTERVAL_MS / 1000, work_seconds * REST_PER_WORK))
 
-    async def _send_frame(self, connections: list[Connection], daybook: Daybook) -> float:
+    async def _send_frame(self, connections: list[Connection], today: TodaysSpend) -> float:
         """Returns the processor time that it took."""
         driver, started, work_seconds = self._driver, time.thread_time(), 0.0
         driver.catch_up()
         driver.commit()
-        # Taken in one step, so that each run is in either the tally or the list.
-        tally = daybook.tally.copy() if daybook.is_read else None
+        # Taken in one step, so that each run is in either the sums or the list.
+        by_skill = today.by_skill.copy() if today.is_read else None
         runs = [run for run in driver.board.runs.values() if run.state != "done"]
         for some in slices(runs):
-            self._send_runs(connections, some, tally)
+            self._send_runs(connections, some, by_skill)
             work_seconds += time.thread_time() - started
             await trio.lowlevel.checkpoint()
             started = time.thread_time()
-        self._send(connections, "summary", self._summary(daybook, tally))
+        self._send(connections, "summary", self._summary(today, by_skill))
         return work_seconds + time.thread_time() - started
 
     def _send_runs(
-        self, connections: list[Connection], runs: Sequence[Run], tally: Tally | None
+        self, connections: list[Connection], runs: Sequence[Run], by_skill: SpendBySkill | None
     ) -> None:
-        self._send(connections, "runs", {"runs": live_rows(self._driver.board, runs)})
-        if tally is not None:
+        self._send(connections, "runs", {"runs": self._status.rows(runs)})
+        if by_skill is not None:
             for run in runs:
-                spend = run.spend
-                tally.of(run.skill).add_run(spend.tokens, spend.cost_usd, spend.unpriced_calls > 0)
+                spend, amount = run.spend, by_skill.of(run.skill)
+                amount.add_run(spend.tokens, spend.cost_usd, spend.unpriced_calls > 0)
+                amount.estimated |= run.estimated
 
-    def _summary(self, daybook: Daybook, tally: Tally | None) -> Summary:
+    def _summary(self, today: TodaysSpend, by_skill: SpendBySkill | None) -> Summary:
         board = self._driver.board
         return Summary(
             mode=board.config.mode,
             slots=board.config.slots,
             slots_in_use=len(board.runners),
             caps=views.caps(board),
-            endings=daybook.endings,
-            today=None if tally is None else tally.ranked(),
-            problems=[*self._driver.store.problems, *daybook.problems],
+            endings=today.endings,
+            below_endings=today.below_endings,
+            today=None if by_skill is None else by_skill.ranked(),
+            problems=[*self._driver.store.problems, *today.problems],
         )
 
     def _send(self, connections: list[Connection], method: str, params: object) -> None:

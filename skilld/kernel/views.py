@@ -66,6 +66,8 @@ def run_status(board: Board, run: Run) -> RunStatus:
         conversation=run.conversation,
         project=run.project,
         provider=run.provider,
+        unpriced=run.spend.unpriced_calls > 0,
+        estimated=run.estimated,
     )
     if run.stop is not None:
         row.stopped, row.reason, row.message = True, run.stop.reason, run.stop.message

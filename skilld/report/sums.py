@@ -8,8 +8,7 @@ from datetime import date
 from itertools import repeat
 from typing import Final
 
-from skilld.ledger.reader import Line
-from skilld.model import NANO_PER_USD, to_nano_usd
+from skilld.model import NANO_PER_USD, Record, to_nano_usd
 
 COUNTERS: Final = (
     "tool_calls",
@@ -28,11 +27,15 @@ COUNTERS: Final = (
 _SMALL_PART: Final = 256
 
 
-def lacks_price(line: Line) -> bool:
+def lacks_price(line: Record) -> bool:
     """Whether a line is unpriced. One that spent nothing needs no price."""
     return bool(
         line.unpriced_calls or (line.cost_usd is None and (line.tokens or line.model_calls))
     )
+
+
+def is_estimated(line: Record) -> bool:
+    return line.estimated
 
 
 # Not msgspec's structs, whose fields take twice as long to assign.
@@ -44,6 +47,7 @@ class Amount:
     nano_usd: int = 0
     unpriced: bool = False
     runs: int = 0
+    estimated: bool = False
 
     @property
     def cost_usd(self) -> float | None:
@@ -55,7 +59,13 @@ class Amount:
         self.unpriced |= unpriced
         self.runs += 1
 
+    def add_line(self, line: Record) -> None:
+        self.add_run(line.tokens, line.cost_usd, lacks_price(line))
+        self.runs -= line.source == "late"
+        self.estimated |= is_estimated(line)
+
     def absorb(self, other: "Amount") -> None:
+        self.estimated |= other.estimated
         self.tokens += other.tokens
         self.nano_usd += other.nano_usd
         self.unpriced |= other.unpriced

@@ -11,12 +11,12 @@ import trio
 from msgspec import Raw
 
 from skilld.config import Config
-from skilld.daemon.census import SLICE_ROWS
 from skilld.daemon.connection import Connection, Outbox
-from skilld.daemon.daybook import MAX_SKILLS, OTHER_SKILLS, Tally
 from skilld.daemon.driver import Driver
 from skilld.daemon.rpc import Request
+from skilld.daemon.status_method import SLICE_ROWS, StatusMethod
 from skilld.daemon.store import Store
+from skilld.daemon.todays_spend import MAX_SKILLS, OTHER_SKILLS, SpendBySkill
 from skilld.daemon.watch import MAX_SUBSCRIBERS, Watch
 from skilld.kernel.core import Kernel
 from skilld.subscription import Subscribe
@@ -131,7 +131,7 @@ def test_subscribers_are_limited_and_one_that_leaves_makes_room(sandbox):
 
 
 def test_skills_past_the_limit_share_one_cost_centre():
-    tally = Tally()
+    tally = SpendBySkill()
     for number in range(MAX_SKILLS + 10):
         tally.of(f"skill-{number}").add_run(1, None, unpriced=True)
     today = tally.copy().ranked()
@@ -147,9 +147,11 @@ async def test_watching_leaves_nothing_behind_and_a_new_day_starts_afresh(tmp_pa
     ours, theirs = socket.socketpair()
     with closing(Store(tmp_path)) as store, ours, theirs:
         driver, outbox = Driver(Kernel(Config(timezone=zones[0])), store), Outbox()
-        subscribe = Watch(driver, nursery).methods["subscribe"].handle
+        status = StatusMethod(driver, {})
+        standing = list(driver.observers)
+        subscribe = Watch(driver, nursery, status).methods["subscribe"].handle
         connection = Connection(ours, 0, outbox, nursery)
-        assert (driver.observers, nursery.child_tasks) == ([], set())
+        assert (driver.observers, nursery.child_tasks) == (standing, set())
 
         async def tokens_today():
             while True:
@@ -163,9 +165,9 @@ async def test_watching_leaves_nothing_behind_and_a_new_day_starts_afresh(tmp_pa
         assert await tokens_today() == 5
         driver.configure(Config(timezone=zones[1]))
         assert await tokens_today() == 0
-        assert len(driver.observers) == 1
+        assert len(driver.observers) == len(standing) + 1
 
         connection.on_close.pop()()
         while nursery.child_tasks:
             await trio.sleep(0.01)
-        assert not driver.observers
+        assert driver.observers == standing

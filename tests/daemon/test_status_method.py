@@ -4,8 +4,8 @@ from contextlib import closing
 import trio
 
 from skilld.config import Config
-from skilld.daemon.census import AT_ONCE_ROWS, Census
 from skilld.daemon.driver import Driver
+from skilld.daemon.status_method import AT_ONCE_ROWS, StatusMethod
 from skilld.daemon.store import Store
 from skilld.kernel import events
 from skilld.kernel.core import Kernel
@@ -34,12 +34,16 @@ async def test_runs_go_on_while_a_large_status_is_built(tmp_path):
     with closing(Store(tmp_path)) as store:
         driver = Driver(Kernel(Config()), store)
         runs = [driver.ask(events.Admit("a")).run for _ in range(CROWD)]
-        status, params = Census(driver, {}).methods["status"], Params()
+        status, replies = StatusMethod(driver, {}).methods["status"], []
+
+        async def ask():
+            replies.append(await status.work(Params()))
+
         async with trio.open_nursery() as nursery:
-            nursery.start_soon(status.before(params))
+            nursery.start_soon(ask)
             for _ in range(3):
                 await trio.lowlevel.checkpoint()
             for run in (runs[0], *runs[-100:]):
                 driver.tell(events.Finish(run))
-        rows = json.loads(bytes(status.handle(params, None)))["runs"]
+        rows = json.loads(bytes(replies[0]["runs"]))
     assert [row["run"] for row in rows] == runs[:-100]

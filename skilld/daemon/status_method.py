@@ -13,11 +13,12 @@ import trio
 from msgspec import Raw, structs
 
 from skilld import protocol
-from skilld.daemon.awaited import awaited
 from skilld.daemon.driver import Driver
+from skilld.daemon.rpc import awaited
 from skilld.kernel import views
-from skilld.kernel.board import Board
+from skilld.kernel.events import Effect, Ended
 from skilld.kernel.run import Run
+from skilld.report.subtrees import Subtrees
 from skilld.status import RunStatus, Status
 
 SLICE_ROWS: Final = 50
@@ -31,28 +32,42 @@ def slices(items: Sequence[Item]) -> Iterator[Sequence[Item]]:
     return (items[start : start + SLICE_ROWS] for start in range(0, len(items), SLICE_ROWS))
 
 
-def live_rows(board: Board, runs: Iterable[Run]) -> list[RunStatus]:
-    return [views.run_status(board, run) for run in runs if run.state != "done"]
-
-
-class Census:
+class StatusMethod:
     def __init__(self, driver: Driver, heard: dict[str, float]) -> None:
         self.methods = {"status": awaited(protocol.Params, self._status)}
         self._driver, self._heard = driver, heard
         # However many ask at once, an agent's request waits for one slice.
         self._one_at_a_time = trio.Lock()
+        self._subtrees = Subtrees()
+        driver.observers.append(self._observe)
+
+    def rows(self, runs: Iterable[Run]) -> list[RunStatus]:
+        """The rows of those that are still live."""
+        board = self._driver.board
+        return self._completed([views.run_status(board, r) for r in runs if r.state != "done"])
+
+    def _completed(self, rows: list[RunStatus]) -> list[RunStatus]:
+        for row in rows:
+            row.ended_below = self._subtrees.below(row.run)
+        return rows
+
+    def _observe(self, effect: Effect) -> None:
+        if type(effect) is Ended:
+            self._subtrees.add(effect.record)
 
     async def _status(self, _: protocol.Params) -> object:
         board = self._driver.board
         if len(board.runs) + len(board.lock_holders.values) <= AT_ONCE_ROWS:
             self._driver.catch_up()
+            self._driver.commit()
             status = views.status(board)
+            self._completed(status.runs)
             status.heard = self._seconds_since_heard()
             return status
         async with self._one_at_a_time:
             self._driver.catch_up()
             self._driver.commit()
-            runs = await _array(list(board.runs.values()), lambda some: live_rows(board, some))
+            runs = await _array(list(board.runs.values()), self.rows)
             paths = list(board.lock_holders.values)
             locks = await _array(paths, lambda some: views.locks(board, some))
         config, heard = board.config, self._seconds_since_heard()

@@ -9,7 +9,7 @@ from datetime import datetime
 from io import BufferedReader
 from itertools import islice
 from pathlib import Path
-from typing import Final, cast
+from typing import Final
 from zoneinfo import ZoneInfo
 
 import trio
@@ -21,7 +21,9 @@ from skilld.ledger import reader
 from skilld.ledger.conversion import as_record
 from skilld.ledger.reader import Line
 from skilld.model import Record
-from skilld.report.sums import Amount, lacks_price
+from skilld.report.subtrees import Subtrees
+from skilld.report.sums import Amount
+from skilld.status import Subtree
 from skilld.subscription import CostCentre, Today
 
 MAX_SKILLS: Final = 2_000
@@ -30,7 +32,7 @@ MAX_ENDINGS: Final = 50
 OTHER_SKILLS: Final = "(other)"
 
 
-class Tally:
+class SpendBySkill:
     def __init__(self) -> None:
         self._by_skill: dict[str | None, Amount] = {}
 
@@ -41,8 +43,8 @@ class Tally:
             self._by_skill.setdefault(skill, Amount())
         return self._by_skill[skill]
 
-    def copy(self) -> "Tally":
-        copy = Tally()
+    def copy(self) -> "SpendBySkill":
+        copy = SpendBySkill()
         for skill, amount in self._by_skill.items():
             copy.of(skill).absorb(amount)
         return copy
@@ -59,21 +61,27 @@ class Tally:
         return Today(_centre(None, total), [_centre(*entry) for entry in dearest])
 
 
-class Daybook:
+class TodaysSpend:
     """The runs that ended on one day, which is the day when it was made."""
 
     def __init__(self, timezone: str | None) -> None:
-        self.tally = Tally()
+        self.by_skill = SpendBySkill()
         self.is_read = False
         self.problems: list[str] = []
         self._timezone = timezone
         self._midnight = _last_midnight(timezone)
         self._endings = deque[Record](maxlen=MAX_ENDINGS)
+        self._subtrees = Subtrees()
 
     @property
     def endings(self) -> list[Record]:
         """The latest first."""
         return list(self._endings)
+
+    @property
+    def below_endings(self) -> dict[str, Subtree]:
+        roots = (record.run for record in self._endings if record.parent is None)
+        return {root: below for root in roots if (below := self._subtrees.below(root))}
 
     def is_current(self, timezone: str | None) -> bool:
         return timezone == self._timezone and _last_midnight(timezone) == self._midnight
@@ -128,9 +136,8 @@ class Daybook:
         return [line for line in lines if line.source in ("live", "spool")]
 
     def _count(self, record: Record) -> None:
-        amount = self.tally.of(record.skill)
-        amount.add_run(record.tokens, record.cost_usd, lacks_price(cast(Line, record)))
-        amount.runs -= record.source == "late"
+        self.by_skill.of(record.skill).add_line(record)
+        self._subtrees.add(record)
 
 
 def _last_midnight(timezone: str | None) -> datetime:
@@ -139,4 +146,6 @@ def _last_midnight(timezone: str | None) -> datetime:
 
 
 def _centre(skill: str | None, amount: Amount) -> CostCentre:
-    return CostCentre(skill, amount.runs, amount.tokens, amount.cost_usd, amount.unpriced)
+    return CostCentre(
+        skill, amount.runs, amount.tokens, amount.cost_usd, amount.unpriced, amount.estimated
+    )
