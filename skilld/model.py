@@ -150,6 +150,8 @@ class Call(Struct, gc=False):
     provider: str | None = None
     # What the provider billed besides within the same request, such as for an advisor model.
     side_calls: "tuple[Call, ...]" = ()
+    # The host made it for itself, as for compression, so it is no step of the conversation.
+    is_side: bool = False
 
 
 class Answer(Struct, omit_defaults=True, gc=False):

@@ -127,6 +127,10 @@ class BaseTurn:
                 self.state["asked"] = None
             self._report("usage", key, usage=usage, asked=asked, **call)
 
+    def after_side_call(self, usage: object = None, **call: Any) -> None:
+        """Report a call that the host made for itself and did not ask about, as for compression."""
+        self._report("usage", usage=usage, side=True, **call)
+
     def after_tool(
         self,
         tool: str,

@@ -138,6 +138,7 @@ class TurnMethods:
         match stated:
             case turns.UsageReport():
                 call = self._pricing.call_or_estimate(stated, unix_seconds)
+                call.is_side = stated.side
                 return events.Used(call, stated.asked, stated.retry_after_ms)
             case turns.ResultReport() if result := result_of(stated):
                 return events.Returned(result)

@@ -16,7 +16,7 @@ from msgspec import structs
 
 from skilld.history.spends import spend_of
 from skilld.history.turns import KEY_PREFIX, Turn
-from skilld.hosts.hermes.turns import OVERLAP_MARK
+from skilld.hosts.hermes.adapter.places import OVERLAP_MARK
 from skilld.ledger.reader import Line
 from skilld.model import Record, Spend
 

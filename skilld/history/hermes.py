@@ -22,7 +22,7 @@ from skilld.history.hermes_db import Bill, Database, Session
 from skilld.history.hermes_turns import HOST, lane_of, read_turns
 from skilld.history.spends import apportion, beyond, total_of
 from skilld.history.turns import Call, Passed, Subagent, Turn, turn_key
-from skilld.hosts.hermes.turns import ORIGINS
+from skilld.hosts.hermes.adapter.places import ORIGINS
 from skilld.model import Origin, Spend
 
 DATABASE_NAME: Final = "state.db"

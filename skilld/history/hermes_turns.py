@@ -7,7 +7,7 @@ from typing import Any, Final
 
 from skilld.history.hermes_db import Message, Session
 from skilld.history.turns import Call, Turn, turn_key
-from skilld.hosts.hermes.pastes import find_pastes, viewed_skill
+from skilld.hosts.hermes.adapter.pastes import find_pastes, viewed_skill
 from skilld.model import Origin, Spend
 from skilld.tokens import estimate_tokens
 

@@ -79,7 +79,7 @@ def _charge_live(board: Board, run: Run, call: Call, is_overtaken: bool) -> None
     budgets.stop_overdrawn(board, board.payers(run))
     if board.caps.sections and run.stop is None:
         budgets.stop_if_capped(board, run)
-    if spend.model_calls and run.stop is None and run.state != "queued":
+    if spend.model_calls and not call.is_side and run.stop is None and run.state != "queued":
         progress.judge(board, run)
         progress.count_call(board, run)
 
@@ -112,7 +112,9 @@ def _measure(board: Board, run: Run, call: Call, is_overtaken: bool = False) -> 
     The whole prompt is sent again on every call, so counting it would spend any budget at once.
     """
     spend = call.spend
-    if call.has_usage:
+    if call.is_side:
+        spend = structs.replace(spend, model_calls=1, tokens=spend.tokens or spend.output_tokens)
+    elif call.has_usage:
         spend = structs.replace(spend, model_calls=int(not (run.permitted or is_overtaken)))
         before = board.contexts.get(run.lane)
         if spend.prompt_tokens:

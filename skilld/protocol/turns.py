@@ -56,6 +56,7 @@ class UsageReport(ModelUse, tag="usage", tag_field="kind", kw_only=True):
     key: Name | None = None
     after_ms: Count = 0
     asked: Name | None = None
+    side: bool = False
 
 
 class ResultReport(ToolResult, tag="result", tag_field="kind", kw_only=True):

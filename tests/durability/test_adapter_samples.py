@@ -8,7 +8,7 @@ import shutil
 from dataclasses import asdict
 from pathlib import Path
 
-from skilld.hosts.hermes.prompt_edits import Edits, EditStore
+from skilld.hosts.hermes.adapter.prompt_edits import Edits, EditStore
 from tests.durability.samples import FORMATS
 from tests.durability.sampling.later import EMPTY_LIST
 from tests.hosts.claude_code.stand_in import StandIn

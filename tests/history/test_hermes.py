@@ -3,7 +3,7 @@ from contextlib import closing
 
 import pytest
 
-from skilld.hosts.hermes.turns import OVERLAP_MARK
+from skilld.hosts.hermes.adapter.places import OVERLAP_MARK
 from tests.history.transcripts import MODEL, START, HermesState, iso
 from tests.support.ledger_lines import append, line
 from tests.support.model_server import billed

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import termios
 import threading
+from pathlib import Path
 
 import yaml
 
@@ -26,11 +27,16 @@ QUIET = {
     "lsp": {"enabled": False},
     "auxiliary": {"title_generation": {"enabled": False}},
     "skills": {"creation_nudge_interval": 0},
+    "telemetry": {"shared_metrics": {"enabled": False, "send": False, "offer_version": 2}},
     "memory": {"nudge_interval": 0},
 }
 
 
 def hermes_bin():
+    """The folder of the `hermes` command: the one that SKILLD_TEST_HERMES_BIN names, or 0.19.0."""
+    if chosen := os.environ.get("SKILLD_TEST_HERMES_BIN"):
+        path = Path(chosen).absolute()
+        return path if path.is_dir() else path.parent
     return from_pypi("hermes", "hermes-agent[anthropic]==0.19.0", "aiohttp")
 
 

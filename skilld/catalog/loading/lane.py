@@ -12,7 +12,7 @@ from skilld.catalog.loading.results import Entry, Load, Plan, Reason
 from skilld.catalog.loading.snapshot import Snapshot, as_text
 from skilld.catalog.skill import Skill
 from skilld.catalog.tools import tool_kinds
-from skilld.config import Config
+from skilld.config import Config, LoadingSection
 
 # Skills installed since the last plan get a line even in a full index, unless they come in bulk.
 MAX_NEW_LINES: Final = 10
@@ -47,6 +47,8 @@ class Lane:
         catalog, skills = self.snapshot.catalog, self.snapshot.skills
         wishes = {path: tiers.wish(catalog, skill, self.setting) for path, skill in skills.items()}
         plan = Plan([], self.snapshot.left_out, [], [], prompt, config.loading.max_index_tokens)
+        plan.is_plain = self.snapshot.is_plain and config.loading == LoadingSection()
+        plan.may_defer = self.snapshot.may_defer and config.mode != "observe"
         present = self._forget_all_but(loaded)
         self._load_by_tier(wishes, config)
         for skill in present:

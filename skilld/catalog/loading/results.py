@@ -56,6 +56,8 @@ class Plan(Struct, omit_defaults=True, gc=False):
     warnings: list[str]
     prompt: str | None = None
     max_index_tokens: int | None = None
+    is_plain: bool = False
+    may_defer: bool = False
 
 
 class Body(Struct, frozen=True, gc=False):

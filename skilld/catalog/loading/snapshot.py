@@ -10,7 +10,7 @@ from skilld.catalog.loading.lines import Line, line_of
 from skilld.catalog.loading.results import Absent
 from skilld.catalog.loading.tiers import is_explicit_only, priority_of, tier_of
 from skilld.catalog.skill import Skill
-from skilld.model import TIERS
+from skilld.model import TIERS, Manifest
 
 if TYPE_CHECKING:
     from skilld.catalog.loading.matching import Matcher
@@ -30,6 +30,15 @@ class Snapshot:
             key=lambda skill: (TIERS.index(tier_of(skill)), -priority_of(skill)),
         )
         return {skill.path: skill for skill in ranked}
+
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether no skill has a manifest field, its own or the operator's."""
+        return all(s.manifest == Manifest() and not s.manual_only for s in self.catalog.skills)
+
+    @cached_property
+    def may_defer(self) -> bool:
+        return len(set(map(priority_of, self.catalog.skills))) > 1
 
     @cached_property
     def lines(self) -> dict[str, Line]:

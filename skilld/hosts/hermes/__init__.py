@@ -1,1 +1,1 @@
-"""Hermes Agent. `setup` installs `plugin`, which runs inside Hermes with all that it imports."""
+"""Hermes Agent. `setup` installs `adapter`, which runs inside Hermes."""

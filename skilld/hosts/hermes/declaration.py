@@ -17,10 +17,7 @@ DECLARATION = Declaration(
         Capability.WRAP_UP: enforced(),
         Capability.INTERRUPT_REPLY: enforced(),
         Capability.DENY_TOOL: enforced(),
-        Capability.USAGE: enforced(
-            "Hermes' own calls for titles, compression, vision and the summary at its iteration "
-            "limit are not seen."
-        ),
+        Capability.USAGE: enforced("The summary at Hermes' iteration limit is not seen."),
         Capability.SKILL_LOADS: enforced("A SKILL.md that is opened as a plain file is not seen."),
         Capability.SUBAGENTS: enforced(),
         Capability.ORIGIN_AND_JOB: enforced(),

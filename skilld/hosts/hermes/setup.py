@@ -17,7 +17,7 @@ MANIFEST = f"""\
 name: {config_edit.NAME}
 version: "{__version__}"
 description: Puts this profile's skills under the skilld daemon.
-provides_tools: [skill_done]
+provides_tools: []
 provides_middleware: [llm_execution, tool_execution]
 provides_hooks:
   - on_session_end
@@ -33,7 +33,7 @@ ENTRY = f'''\
 import json
 import os
 
-from .skilld.hosts.hermes import plugin
+from .skilld.hosts.hermes.adapter import plugin
 
 
 def register(ctx):
@@ -64,7 +64,7 @@ class _Hermes(Setup):
     receipt_name = LOCATIONS_NAME
 
     def files(self, home: Path, receipt: Receipt) -> bundle.Files:
-        sources = bundle.sources("hosts/hermes/plugin.py")
+        sources = bundle.sources("hosts/hermes/adapter/plugin.py")
         return sources | {"plugin.yaml": MANIFEST.encode(), "__init__.py": ENTRY.encode()}
 
     def edits(self, home: Path, receipt: Receipt, earlier: Receipt) -> list[Edit]:

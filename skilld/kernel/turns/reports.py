@@ -68,7 +68,8 @@ def note_work(board: Board, turn: Turn) -> None:
 
 def _charge(board: Board, turn: Turn, run: Run | None, report: Used) -> None:
     """The call that loads a skill is not that skill's, however late its usage comes."""
-    note_work(board, turn)
+    if not report.call.is_side:
+        note_work(board, turn)
     # Should the request for the call still be on its way, it must not count it again.
     board.remember("model", turn.id, report.asked)
     call = _call_of(turn, report)
@@ -79,6 +80,7 @@ def _charge(board: Board, turn: Turn, run: Run | None, report: Used) -> None:
         charges.charge_unowned(board, turn.place, report.call)
         return
     event = Charge(payer_id, report.call, retry_after_ms=report.retry_after_ms)
+    event.is_overtaken = report.call.is_side  # It must not use up another call's permit.
     if call is not None:
         later = turn.calls[turn.calls.index(call) + 1 :]
         event.is_overtaken = call.is_reported or any(other.run == call.run for other in later)
@@ -97,6 +99,8 @@ def _charge(board: Board, turn: Turn, run: Run | None, report: Used) -> None:
 
 
 def _call_of(turn: Turn, report: Used) -> ModelCall | None:
+    if report.call.is_side:
+        return None
     if report.asked is not None:
         return next((call for call in turn.calls if call.key == report.asked), None)
     return next((call for call in turn.calls[-1:] if not call.is_reported), None)

@@ -18,11 +18,9 @@ from statistics import mean
 
 from skilld.catalog.library import Library
 from skilld.config import Config
-from skilld.hosts.core.link import Link
-from skilld.hosts.hermes.index_block import block_in, names_in
-from skilld.hosts.hermes.index_text import bodies_in
-from skilld.hosts.hermes.plugin import Plugin
-from skilld.hosts.hermes.turns import Turns
+from skilld.hosts.hermes.adapter.index_block import block_in, names_in
+from skilld.hosts.hermes.adapter.index_text import bodies_in
+from skilld.hosts.hermes.adapter.plugin import Plugin
 from skilld.tokens import estimate_tokens
 from tests.support.daemon import Sandbox
 from tests.support.hermes import Hermes
@@ -59,8 +57,7 @@ def conversations(sandbox, config, system, requests):
     """The system text and the user's message that each request would be sent as."""
     shutil.rmtree(sandbox.state, ignore_errors=True)
     sandbox.serve(config, discover=True)
-    turns = Turns(lambda: Link(print, {}, str(sandbox.socket)), lambda: "default")
-    plugin, sent = Plugin(turns, str(sandbox.state)), []
+    plugin, sent = Plugin(str(sandbox.socket), str(sandbox.state), lambda: "default"), []
 
     def send(request):
         sent.append([message["content"] for message in request["messages"]])
@@ -69,7 +66,7 @@ def conversations(sandbox, config, system, requests):
         messages = [("system", system), ("user", request["request"])]
         body = {"messages": [{"role": role, "content": text} for role, text in messages]}
         plugin.llm_execution(body, send, session_id=str(number), turn_id=str(number))
-        turns.end_all()
+        plugin.turns.end_all()
     sandbox.stop()
     return sent
 

@@ -4,6 +4,7 @@ import shutil
 import signal
 
 from skilld.client import Client
+from skilld.hosts.hermes.adapter.prompt_edits import Edits, EditStore
 from tests.durability.sampling.states import POLICY, USAGE, keep
 
 EMPTY_LIST = "plugins:\n  enabled: ~\n"
@@ -58,3 +59,9 @@ def undo(sandbox, folder):
     sandbox.cli("attach", "hermes")
     shutil.copy(root / "config.yaml", folder)
     shutil.copy(root / "plugins/skilld/undo.json", folder)
+
+
+def hermes(_sandbox, folder):
+    """The edits of a conversation that has `skill_done` among its tools."""
+    edits = Edits(unlisted=[], lists_skill_done=True)
+    EditStore(str(folder)).keep("default/hermes:chat", edits, may_resume=True)

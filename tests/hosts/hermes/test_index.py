@@ -5,12 +5,10 @@ from itertools import count
 
 import pytest
 
-from skilld.hosts.core.link import Link
-from skilld.hosts.hermes import prompt_edits
-from skilld.hosts.hermes.index_block import names_in, without
-from skilld.hosts.hermes.plugin import Plugin
-from skilld.hosts.hermes.prompt_edits import Edits, EditStore, marked_messages
-from skilld.hosts.hermes.turns import Turns
+from skilld.hosts.hermes.adapter import prompt_edits
+from skilld.hosts.hermes.adapter.index_block import names_in, without
+from skilld.hosts.hermes.adapter.plugin import Plugin
+from skilld.hosts.hermes.adapter.prompt_edits import Edits, EditStore, marked_messages
 
 BLOCK = """\
   art: Pictures.
@@ -65,8 +63,7 @@ def test_stored_edits_are_bounded_and_a_damaged_file_is_forgotten(tmp_path, monk
 def send(sandbox, monkeypatch):
     """Opens a turn, and returns the texts that would go to the provider."""
     monkeypatch.setenv("SKILLD_PATIENCE_MS", "20000")
-    turns = Turns(lambda: Link(print, {}, str(sandbox.socket), str(sandbox.state)), lambda: "p")
-    plugin, turn_ids = Plugin(turns, str(sandbox.state)), count(1)
+    plugin, turn_ids = Plugin(str(sandbox.socket), str(sandbox.state), lambda: "p"), count(1)
 
     def send(*said, session="s", **call):
         sent = []
@@ -77,7 +74,7 @@ def send(sandbox, monkeypatch):
         return [message["content"] for message in sent[0]["messages"]]
 
     yield send
-    turns.end_all()
+    plugin.turns.end_all()
 
 
 def test_a_conversation_begun_without_the_daemon_keeps_its_system_text(send, sandbox):

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from skilld.hosts.hermes.pastes import find_pastes, viewed_skill
+from skilld.hosts.hermes.adapter.pastes import find_pastes, viewed_skill
 
 
 def invoked(name):

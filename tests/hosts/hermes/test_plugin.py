@@ -8,10 +8,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from skilld.hosts.core.link import Link
-from skilld.hosts.hermes.model_calls import retry_after_ms
-from skilld.hosts.hermes.plugin import Plugin
-from skilld.hosts.hermes.turns import Turns
+from skilld.hosts.hermes.adapter.model_calls import retry_after_ms
+from skilld.hosts.hermes.adapter.plugin import Plugin
 from tests.hosts.hermes.scripts import line_of, runs
 
 IDS = {"session_id": "s", "task_id": "t", "turn_id": "1"}
@@ -21,9 +19,9 @@ USAGE = {"prompt_tokens": 900, "completion_tokens": 9}
 @pytest.fixture
 def plugin(sandbox, monkeypatch):
     monkeypatch.setenv("SKILLD_PATIENCE_MS", "20000")
-    turns = Turns(lambda: Link(print, {}, str(sandbox.socket), str(sandbox.state)), lambda: "p")
-    yield Plugin(turns)
-    turns.end_all()
+    plugin = Plugin(str(sandbox.socket), str(sandbox.state), lambda: "p")
+    yield plugin
+    plugin.turns.end_all()
 
 
 def call_model(plugin, *messages, usage=USAGE, **ids):

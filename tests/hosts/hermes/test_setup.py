@@ -96,7 +96,7 @@ def test_a_linked_configuration_stays_a_link(root):
 
 def test_doctor_finds_an_outdated_and_a_disabled_plugin_and_attach_mends_both(root, capsys):
     main(["attach", "hermes"])
-    (root / "plugins/skilld/skilld/hosts/core/turn.py").write_text("# Older.\n")
+    (root / "plugins/skilld/skilld/hosts/hermes/adapter/turns.py").write_text("# Older.\n")
     (root / "profiles/studio/config.yaml").write_text("plugins: {disabled: [skilld]}\n")
     assert conditions(capsys) == {"default": "outdated", "studio": "disabled"}
     assert main(["doctor", "hermes"]) == 1

@@ -7,14 +7,14 @@ user's message, so that no byte that was sent before ever changes.
 import os
 import re
 import time
-from typing import Any
-from weakref import WeakKeyDictionary
 
-from ...tokens import estimate_tokens
-from . import formats, index_block, index_text, index_tools
-from .index_turn import Json, PlannedTurn
+from ....tokens import estimate_tokens
+from . import formats, index_block, index_text
+from .daemon import Daemon
 from .live import LiveTurn
-from .pastes import find_pastes, viewed_skill
+from .pastes import find_pastes
+from .places import REVIEW_MARK
+from .planned_turn import Json, PlannedTurn
 from .prompt_edits import Edits, EditStore, marked_messages
 
 MAX_PROMPT_CHARS = 8000
@@ -23,61 +23,54 @@ _HOST_NOTES = re.compile(r"\A(?:\[IMPORTANT: [^\n]*\]\n+)+")
 
 
 class Index:
-    def __init__(self, state: str | None = None) -> None:
+    def __init__(self, daemon: Daemon, state: str | None) -> None:
+        self._daemon = daemon
         self._store = EditStore(state)
-        self._turns: WeakKeyDictionary[LiveTurn, PlannedTurn] = WeakKeyDictionary()
         self._started_at = time.time()
 
     def rewrite(self, live: LiveTurn, request: formats.Request, call: Json) -> formats.Request:
-        if (call.get("api_mode") or formats.CHAT) not in formats.MODES:
+        mode = call.get("api_mode") or formats.CHAT
+        if mode not in formats.MODES:
             return request
-        if live not in self._turns:
+        if live.plan is None:
+            live.plan = PlannedTurn(self._daemon, live.place)
             try:
-                self._open(live, request, call)
+                self._open(live, live.plan, request, call)
             except Exception as error:
                 # Hermes would answer an exception by making the call ungoverned.
-                live.link.complain(f"the plan was not applied: {error!r}")
-        state = self._turns.setdefault(live, PlannedTurn(Edits()))
-        request = state.edits.applied_to(request)
-        state.loaded = _loaded(live, request)
-        return request
+                self._daemon.complain(f"the plan was not applied: {error!r}")
+        request = live.plan.edits.applied_to(request)
+        live.plan.loaded = _loaded(live, request)
+        is_listed = live.plan.edits.lists_skill_done and request.get("tools")
+        return formats.with_skill_done(request, mode) if is_listed else request
 
-    def screen(self, live: LiveTurn, tool: str, arguments: Json, result: Any) -> Any:
-        """A tool's result, or a refusal in place of a body that the lane may not have."""
-        state = self._turns.get(live)
-        if state is None or not state.entries:
-            return result
-        return index_tools.screen(live, state, tool, arguments, result)
-
-    def with_dependencies(self, live: LiveTurn, result: Any) -> Any:
-        state = self._turns.get(live)
-        if state and isinstance(result, str) and (skill := viewed_skill(result)):
-            return index_text.joined(result, state.addenda.pop(skill, ""))
-        return result
-
-    def _open(self, live: LiveTurn, request: formats.Request, call: Json) -> None:
+    def _open(
+        self, live: LiveTurn, state: PlannedTurn, request: formats.Request, call: Json
+    ) -> None:
         # A review repeats its conversation's requests, to share their cache.
-        conversation = f"{live.profile}/{live.lane.removesuffix('/review')}"
+        conversation = f"{live.place['profile']}/{live.place['lane'].removesuffix(REVIEW_MARK)}"
+        texts = list(formats.texts(request))
         # The API server gives one session id to all conversations that open with the same words.
-        is_opening = sum(role != "system" for role, _ in formats.texts(request)) == 1
+        is_opening = sum(role != "system" for role, _ in texts) == 1
         earlier = None if is_opening else self._store.find(conversation)
-        state = self._turns[live] = PlannedTurn(earlier or Edits())
-        if live.is_maintenance:
-            return
-        system = "\n".join(text for role, text in formats.texts(request) if role == "system")
-        block = index_block.block_in(system)
+        edits = state.edits = earlier or Edits()
+        block = index_block.block_in("\n".join(text for role, text in texts if role == "system"))
         tools = [name for name in formats.tool_names(request) if name]
+        if live.is_maintenance or (block is None and not tools):
+            return
         setting = {"transport": call.get("platform") or None, "tools": tools}
-        if state.edits.unlisted is None and (plan := state.plan(live, **setting)):
-            state.edits.unlisted = self._unlisted(plan, block)
+        if edits.unlisted is None and (plan := state.plan(**setting)):
+            edits.unlisted = self._unlisted(plan, block)
             if earlier is None:
-                _fix_system_text(live, state, plan, block)
+                edits.lists_skill_done = "may_defer" in plan and "skill_view" in tools
+                _fix_system_text(state, plan, block)
         state.prompt = _prompt(live, request, call)
-        state.loaded = _loaded(live, state.edits.applied_to(request))
-        if plan := state.plan(live, prompt=state.prompt, **setting):
+        state.loaded = _loaded(live, edits.applied_to(request))
+        if (plan := state.plan(prompt=state.prompt, **setting)) and state.entries:
             _add_note(live, state, plan, request, block)
-        may_resume = call.get("platform") not in ("cron", "subagent")
-        self._store.keep(conversation, state.edits, may_resume)
+            for warning in plan["warnings"]:
+                self._daemon.complain(warning)
+        self._store.keep(conversation, edits, call.get("platform") not in ("cron", "subagent"))
 
     def _unlisted(self, plan: Json, block: str | None) -> list[str]:
         """Hermes caches its index, so a skill that is newer than the process was only missed."""
@@ -88,9 +81,9 @@ class Index:
         return [entry["name"] for entry in absent if _changed_at(entry["path"]) < self._started_at]
 
 
-def _fix_system_text(live: LiveTurn, state: PlannedTurn, plan: Json, block: str | None) -> None:
+def _fix_system_text(state: PlannedTurn, plan: Json, block: str | None) -> None:
     edits, entries = state.edits, state.entries
-    bodies = _fetch_bodies(live, state)
+    bodies = _fetch_bodies(state)
     edits.preamble = index_text.loaded(bodies.values())
     if block is None:
         return
@@ -118,22 +111,27 @@ def _add_note(
     if not marks:
         return
     edits.notes = {mark: edits.notes[mark] for mark in marks if mark in edits.notes}
-    bodies = _fetch_bodies(live, state)
+    bodies = _fetch_bodies(state)
     for name, body in bodies.items():
         if state.entries[name]["reason"] in ("command", "match"):
-            with live.locked() as turn:
-                turn.paste(name, estimate_tokens(body))
-    lines = [] if block is None else _lines_to_offer(state, plan, block)
+            live.turn.paste(name, estimate_tokens(body))
+    said = (text for role, text in formats.texts(request) if role == "user")
+    announced = set[str]().union(*map(index_block.announced_in, said))
+    hidden = {name for name, entry in state.entries.items() if entry["load"] == "hidden"}
+    edits.dropped += sorted((announced & hidden).difference(edits.dropped))
+    lines = [] if block is None else _lines_to_offer(state, plan, block, announced)
     note = index_text.joined(index_text.loaded(bodies.values()), index_text.offered(lines))
     if note:
         edits.notes[marks[-1]] = index_text.joined(edits.notes.get(marks[-1], ""), note)
-    for warning in plan["warnings"]:
-        live.link.complain(warning)
 
 
-def _lines_to_offer(state: PlannedTurn, plan: Json, block: str) -> list[str]:
+def _lines_to_offer(state: PlannedTurn, plan: Json, block: str, announced: set[str]) -> list[str]:
     edits = state.edits
-    unwanted = index_block.names_in(block).difference(edits.dropped).union(edits.unlisted or ())
+    unwanted = (
+        (index_block.names_in(block) | announced)
+        .difference(edits.dropped)
+        .union(edits.unlisted or ())
+    )
     told = "\n".join(edits.notes.values()) + "\n"
     trimmed = set(edits.trimmed)
     return [
@@ -146,13 +144,13 @@ def _lines_to_offer(state: PlannedTurn, plan: Json, block: str) -> list[str]:
     ]
 
 
-def _fetch_bodies(live: LiveTurn, state: PlannedTurn) -> dict[str, str]:
+def _fetch_bodies(state: PlannedTurn) -> dict[str, str]:
     """The plan's bodies that the model does not have yet, in the plan's order."""
     bodies = {}
     for name, entry in state.entries.items():
         is_wanted = name not in state.loaded and name not in (state.edits.unlisted or ())
         if entry["load"] == "body" and is_wanted:
-            answer = state.activate(live, name, explicit=True)
+            answer = state.activate(name, explicit=True)
             if "body" in answer:
                 bodies[name] = state.wrapped(name, answer["body"])
     return bodies
@@ -164,7 +162,7 @@ def _prompt(live: LiveTurn, request: formats.Request, call: Json) -> str:
     if not said or find_pastes(said[-1]):
         return ""
     text = _HOST_NOTES.sub("", said[-1])[:MAX_PROMPT_CHARS].encode(errors="replace").decode()
-    is_persons = call.get("platform") != "subagent" and live.origin != "background"
+    is_persons = call.get("platform") != "subagent" and live.place.get("origin") != "background"
     return text if is_persons else text.replace("/", " ")
 
 

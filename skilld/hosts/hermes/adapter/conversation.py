@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ...tokens import estimate_tokens
+from ....tokens import estimate_tokens
 from . import formats
 from .pastes import find_pastes, viewed_skill
 

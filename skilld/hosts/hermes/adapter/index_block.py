@@ -1,4 +1,4 @@
-"""Reads and thins the list of skills in Hermes' system prompt."""
+"""Reads and thins the list of skills in Hermes' system prompt, and its news of added ones."""
 
 import re
 from collections.abc import Collection, Container, Iterator
@@ -6,6 +6,12 @@ from collections.abc import Collection, Container, Iterator
 _BLOCK = re.compile(r"(?<=<available_skills>\n).*?(?=^</available_skills>)", re.S | re.M)
 # A description may run over several lines, which then belong to the item that they follow.
 _ITEM_START = re.compile(r"^(?=    - |  [^\s-].*:)", re.M)
+_NEWS = re.compile(
+    r"(?P<opening>\n*\[System: The skills available in this conversation changed[^\n]*)"
+    r"(?P<heading>\nNow available[^\n]*)(?P<rows>(?:\n    - [^\n]*?)+)"
+    r"(?P<removed>\nNo longer available:[^\n]*)?\]$(?!\n    - |\nNo longer available:)",
+    re.M,
+)
 _SKILL = "    - "
 _NAMES_ONLY = " [names only]: "
 
@@ -22,6 +28,20 @@ def names_in(block: str) -> set[str]:
 
 def thinned(system: str, dropped: Collection[str], footer: str) -> str:
     return _BLOCK.sub(lambda found: without(found[0], dropped) + footer, system, count=1)
+
+
+def announced_in(text: str) -> set[str]:
+    """The skills that newer versions tell of, on a user's message, once they have been added."""
+    return {name for news in _NEWS.finditer(text) for name in names_in(news["rows"][1:] + "\n")}
+
+
+def thinned_news(text: str, dropped: Collection[str]) -> str:
+    def thin(news: re.Match[str]) -> str:
+        rows = without(news["rows"][1:] + "\n", dropped).removesuffix("\n")
+        rest = (rows and f"{news['heading']}\n{rows}") + (news["removed"] or "")
+        return rest and f"{news['opening']}{rest}]"
+
+    return _NEWS.sub(thin, text)
 
 
 def without(block: str, dropped: Collection[str]) -> str:

@@ -12,9 +12,9 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, field
 from typing import Any
+from zlib import adler32, crc32
 
-from ...locations import state_folder
-from ..core.estimates import fingerprint
+from ....locations import state_folder
 from . import index_block
 from .formats import Request, history_key, text_of
 
@@ -36,6 +36,8 @@ class Edits:
     trimmed: list[str] = field(default_factory=list)
     # What is appended to a user's message, by the message's mark.
     notes: dict[str, str] = field(default_factory=dict)
+    # Whether `skill_done` is among the tools. This too is fixed at the first request.
+    lists_skill_done: bool = False
 
     def applied_to(self, request: Request) -> Request:
         if not (self.dropped or self.preamble or self.notes):
@@ -47,11 +49,17 @@ class Edits:
             if note := self.notes.get(mark):
                 content = _appended(history[position]["content"], note)
                 history[position] = {**history[position], "content": content}
+        for position, message in enumerate(history) if self.dropped else ():
+            if message.get("role") == "user" and "content" in message:
+                history[position] = {**message, "content": _mapped(message["content"], self._news)}
         if holder := next((name for name in ("system", "instructions") if edited.get(name)), None):
             edited[holder] = self._system(edited[holder])
         elif history and history[0].get("role") in ("system", "developer"):
             history[0] = {**history[0], "content": self._system(history[0].get("content"))}
         return edited
+
+    def _news(self, text: str) -> str:
+        return index_block.thinned_news(text, self.dropped)
 
     def _system(self, content: Any) -> Any:
         if self.dropped:
@@ -66,9 +74,14 @@ def marked_messages(request: Request) -> Iterator[tuple[int, str]]:
     seen: Counter[str] = Counter()
     for position, message in enumerate(request.get(history_key(request)) or ()):
         if message.get("role") == "user" and (text := text_of(message.get("content"))):
-            checksum = fingerprint(text)
+            checksum = _checksum(text)
             seen[checksum] += 1
             yield position, f"{checksum}-{seen[checksum]}"
+
+
+def _checksum(text: str) -> str:
+    data = text.encode("utf-8", "surrogatepass")
+    return f"{crc32(data):08x}{adler32(data):08x}"
 
 
 def _has_text(block: Any) -> bool:
@@ -124,7 +137,7 @@ class EditStore:
         return os.path.join(state_folder(self._state), FOLDER_NAME)
 
     def _path(self, conversation: str) -> str:
-        return os.path.join(self._folder(), f"{fingerprint(conversation)}.json")
+        return os.path.join(self._folder(), f"{_checksum(conversation)}.json")
 
     def _write(self, path: str, edits: Edits) -> None:
         for folder in (state_folder(self._state), self._folder()):

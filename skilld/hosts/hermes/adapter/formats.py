@@ -8,12 +8,13 @@ from collections.abc import Iterator
 from types import SimpleNamespace
 from typing import Any
 
-from ...tokens import estimate_tokens
+from ....tokens import estimate_tokens
 
 Request = dict[str, Any]
 
 CHAT, MESSAGES, RESPONSES = "chat_completions", "anthropic_messages", "codex_responses"
 MODES = (CHAT, MESSAGES, RESPONSES)
+SKILL_DONE = "skill_done"
 WRAP_UP_MAX_TOKENS = 4096
 # An image travels as a long string, and costs about this much whatever its length.
 IMAGE_TOKENS = 1500
@@ -45,13 +46,28 @@ def context_tokens(request: Request) -> int:
     return _size([request.get(part) for part in parts])
 
 
+def with_skill_done(request: Request, mode: str) -> Request:
+    """The request with one more tool, in the form of its mode."""
+    purpose = "Finish with the skill that you loaded last, so that a deferred one can load."
+    tool, schema = (
+        {"name": SKILL_DONE, "description": purpose},
+        {"type": "object", "properties": {}},
+    )
+    forms = {
+        CHAT: {"type": "function", "function": {**tool, "parameters": schema}},
+        MESSAGES: {**tool, "input_schema": schema},
+        RESPONSES: {"type": "function", **tool, "strict": False, "parameters": schema},
+    }
+    return {**request, "tools": [*request["tools"], forms[mode]]}
+
+
 def with_note(request: Request, note: str) -> Request:
     key = history_key(request)
     history = list(request.get(key) or ())
     last = history[-1] if history else {}
     content = last.get("content")
-    # Some providers insist that roles alternate.
-    if last.get("role") == "user" and isinstance(content, str):
+    # Some providers insist that roles alternate, or that the model speaks after a tool.
+    if last.get("role") in ("user", "tool") and isinstance(content, str):
         history[-1] = {**last, "content": f"{content}\n\n{note}"}
     elif last.get("role") == "user" and key == "messages" and isinstance(content, list):
         history[-1] = {**last, "content": [*content, {"type": "text", "text": note}]}
@@ -82,6 +98,18 @@ def response_text(response: Any) -> str:
     return text_of(_field(response, "content"))
 
 
+def calls_tool(response: Any, name: str) -> bool:
+    choices = _field(response, "choices")
+    calls = _field(_field(choices[0], "message"), "tool_calls") if choices else None
+    parts = calls or _field(response, "output") or _field(response, "content") or ()
+    return any(_field(_field(part, "function") or part, "name") == name for part in parts)
+
+
+def served_model(response: Any) -> str | None:
+    model = _field(response, "model")
+    return model if isinstance(model, str) else None
+
+
 def final_response(mode: str, model: str, text: str, usage: Any = None) -> Any:
     """A reply without tool calls, which ends the turn."""
     shared = {"model": model, "usage": usage}
@@ -98,9 +126,10 @@ def final_response(mode: str, model: str, text: str, usage: Any = None) -> Any:
 
 
 def usage_of(response: Any) -> dict[str, Any] | None:
-    """The provider's usage object, as JSON."""
+    """The provider's usage object, as JSON. Some send one that holds only zeros."""
     usage = _plain(_field(response, "usage"))
-    return usage if isinstance(usage, dict) and usage else None
+    is_given = isinstance(usage, dict) and any(isinstance(n, int) and n for n in usage.values())
+    return usage if is_given else None
 
 
 def output_tokens(response: Any) -> int:
