@@ -83,7 +83,7 @@ class LedgerSection(Section, frozen=True):
 
 
 class PriceSection(Section, frozen=True):
-    """Dollars per million tokens. A cache rate that is left out is the input rate."""
+    """Dollars per million tokens. A cache rate defaults to `input`, or twice that for an hour."""
 
     input: Dollars
     output: Dollars

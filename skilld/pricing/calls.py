@@ -95,7 +95,8 @@ def quote_for(
     is_local = not name.endswith((":cloud", "-cloud")) and any(
         fits(seller, glob.lower()) for glob in config.local_providers if seller
     )
-    return _FREE if is_local or name.endswith(":free") else quote
+    is_gift = name.endswith(":free") or (name.endswith("-free") and seller.startswith("opencode"))
+    return _FREE if is_local or is_gift else quote
 
 
 def assumed_nano_usd(spend: Spend, config: Config) -> int:

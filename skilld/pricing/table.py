@@ -28,6 +28,7 @@ _COMPACT_DATE: Final = re.compile(r"-(20\d\d)(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01]
 _CONTEXT_SUFFIX: Final = re.compile(r"\[\w+\]$")
 # OpenRouter's ways to choose among the sellers of one model.
 _ROUTING_SUFFIX: Final = re.compile(r"(:(nitro|floor|exacto|online|thinking|extended))+$")
+_ROUTED_MAKERS: Final = {"alibaba": "qwen", "arcee": "arcee-ai", "zai": "z-ai"}
 
 
 class Match(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -122,6 +123,10 @@ class Table(Struct, frozen=True):
         # Bedrock's names, such as `us.anthropic.claude-...`, are in no other provider's list.
         if "." in bare.partition("-")[0]:
             yield self.providers.get("aws"), bare
+        # OpenRouter lists the models of makers that genai-prices lacks.
+        if provider and not prefix:
+            maker = provider.strip().lower().partition("-")[0]
+            yield self.providers.get("openrouter"), f"{_ROUTED_MAKERS.get(maker, maker)}/{model}"
 
     def _named(self, name: str) -> Provider | None:
         aliased = (each for each in self.providers.values() if each.aliases.fits(name))

@@ -11,6 +11,7 @@ from skilld.config import PriceSection
 from skilld.errors import SkilldError
 from skilld.model import NANO_PER_USD, Spend
 from skilld.pricing.prices import Prices, doubtful_rates
+from skilld.pricing.terms import Terms
 
 SHORT = Spend(input_tokens=901, cache_read_tokens=7001, cache_write_tokens=303, output_tokens=77)
 LONG = Spend(input_tokens=90_001, cache_read_tokens=400_003, output_tokens=1234)
@@ -19,19 +20,7 @@ NIGHT = datetime(2025, 3, 1, 23, 30, tzinfo=UTC)
 NOON = datetime(2027, 1, 4, 12, 0, tzinfo=UTC)
 
 
-@pytest.fixture(scope="module")
-def state(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("prices")
-    Prices(folder, {}).prepare()
-    return folder
-
-
-@pytest.fixture(scope="module")
-def prices(state):
-    return Prices(state, {})
-
-
-def library_nano_usd(spend, model, provider, when=None, **more):
+def library_nano_usd(spend, model, provider, when=None, context=None, **more):
     usage = Usage(
         input_tokens=spend.prompt_tokens,
         cache_read_tokens=spend.cache_read_tokens,
@@ -39,7 +28,9 @@ def library_nano_usd(spend, model, provider, when=None, **more):
         output_tokens=spend.output_tokens,
         **more,
     )
-    price = calc_price(usage, model, provider_id=provider, genai_request_timestamp=when)
+    price = calc_price(
+        usage, model, provider_id=provider, genai_request_timestamp=when, price_context=context
+    )
     return pytest.approx(float(price.total_price * NANO_PER_USD), abs=1)
 
 
@@ -58,6 +49,25 @@ def test_every_listed_model_costs_what_the_library_says(prices, spend, when):
     assert compared > 2000
 
 
+@pytest.mark.parametrize(("spend", "when"), [(SHORT, NIGHT), (LONG, NOON)])
+def test_every_listed_mode_costs_what_the_library_says(prices, spend, when):
+    compared = 0
+    for provider in get_snapshot().providers:
+        for model in provider.models:
+            quote = prices.quote(model.id, provider.id)
+            for variant in model.price_variants or () if quote else ():
+                ((key, mode), *_) = variant.when.items()
+                if (
+                    mode in ("fast", "ultrafast", "priority", "flex", "batch")
+                    and "search" not in key
+                ):
+                    expected = library_nano_usd(spend, model.id, provider.id, when, {key: mode})
+                    cost = quote.priced(spend, Terms(mode), when.timestamp()).cost_nano_usd
+                    assert cost == expected, (provider.id, model.id, mode)
+                    compared += 1
+    assert compared > 200
+
+
 @pytest.mark.parametrize(
     ("model", "provider", "listed", "seller"),
     [
@@ -71,6 +81,9 @@ def test_every_listed_model_costs_what_the_library_says(prices, spend, when):
         ("gpt-4o", "azure", "gpt-4o", "azure"),
         ("models/gemini-2.5-pro", "vertex", "gemini-2.5-pro", "google"),
         ("groq/llama-3.3-70b-versatile", None, "llama-3.3-70b-versatile", "groq"),
+        ("openai/gpt-oss-120b:nitro", "openrouter", "openai/gpt-oss-120b", "openrouter"),
+        ("z-ai/glm-4.6:online:floor", None, "z-ai/glm-4.6", "openrouter"),
+        ("qwen3-coder-plus", "alibaba", "qwen/qwen3-coder-plus", "openrouter"),
         ("us.amazon.nova-pro-v1:0", None, "us.amazon.nova-pro-v1:0", "aws"),
     ],
 )
@@ -114,7 +127,7 @@ def test_the_operators_rates_need_no_table_and_cache_at_the_input_rate(tmp_path)
 def test_a_damaged_table_is_rebuilt_and_earlier_misses_are_forgotten(state, tmp_path):
     (table,) = state.iterdir()
     (tmp_path / table.name).write_bytes(table.read_bytes()[:1000])
-    shutil.copy(table, tmp_path / "prices-v1-0.0.1.json")
+    shutil.copy(table, tmp_path / "prices-v1-0.4.0.json")
     prices = Prices(tmp_path, {})
     assert prices.cost_nano_usd(SHORT, "gpt-4o", None) is None
     prices.prepare()
@@ -132,11 +145,37 @@ def test_a_later_start_is_ready_without_loading_the_library(state):
     assert shown.split() == ["True", "False"]
 
 
-def test_a_broken_library_is_named(tmp_path, monkeypatch):
-    (tmp_path / "genai_prices.py").write_text("raise ImportError('half installed')")
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    with pytest.raises(SkilldError, match="half installed"):
-        Prices(tmp_path, {}).prepare()
+def install(folder, monkeypatch, version, code=None):
+    """Put another version of genai-prices ahead of the real one."""
+    record = folder / f"genai_prices-{version}.dist-info"
+    record.mkdir(parents=True)
+    (record / "METADATA").write_text(f"Name: genai-prices\nVersion: {version}\n")
+    if code is not None:
+        (folder / "genai_prices.py").write_text(code)
+    monkeypatch.syspath_prepend(folder)
+    monkeypatch.setenv("PYTHONPATH", str(folder))
+
+
+def test_an_upgrade_of_the_library_is_picked_up_by_prices_already_in_use(
+    state, tmp_path, monkeypatch
+):
+    folder = shutil.copytree(state, tmp_path / "state")
+    prices = Prices(folder, {})
+    install(tmp_path / "site", monkeypatch, "9.0.0")
+    assert (prices.ready, prices.is_current) == (True, False)
+    prices.prepare()
+    assert prices.is_current
+    assert [each.name for each in folder.iterdir()] == ["prices-v2-9.0.0.json"]
+
+
+def test_a_library_with_another_layout_is_named_and_the_earlier_prices_serve(
+    state, tmp_path, monkeypatch
+):
+    install(tmp_path / "site", monkeypatch, "9.0.0", code="")
+    prices = Prices(shutil.copytree(state, tmp_path / "state"), {})
+    with pytest.raises(SkilldError, match=r"genai-prices 9\.0\.0: ImportError.*upgrade skilld"):
+        prices.prepare()
+    assert prices.cost_nano_usd(SHORT, "gpt-4o", None) == library_nano_usd(SHORT, "gpt-4o", None)
 
 
 @pytest.mark.parametrize(("rate", "warnings"), [(3e-6, 1), (0, 0), (0.02, 0)])

@@ -87,6 +87,7 @@ def messages(number, call, reply):
         "cache_read_input_tokens": call.usage["cache_read_tokens"],
         "cache_creation_input_tokens": call.usage["cache_write_tokens"],
         "output_tokens": reply.output_tokens,
+        **reply.usage,
     }
     head = {"id": f"msg_{number}", "type": "message", "role": "assistant"}
     whole = {**head, "model": call.body["model"], "content": blocks, **ending, "usage": usage}

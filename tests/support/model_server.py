@@ -22,6 +22,8 @@ class Reply:
     text: str = ""
     tools: tuple = ()
     output_tokens: int = 20
+    # Laid over the usage object of a reply in Anthropic's format.
+    usage: dict = field(default_factory=dict)
     truncated: bool = False
     status: int = 200
     headers: dict = field(default_factory=dict)
