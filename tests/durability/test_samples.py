@@ -34,7 +34,7 @@ def test_a_state_folder_reads_as_it_did_to_the_code_that_wrote_it(sandbox, sampl
 def test_a_price_cache_gives_each_kind_of_token_its_rate(sandbox):
     (sample,) = FORMATS.glob("v1-prices/prices-*.json")
     sandbox.state.mkdir(mode=0o700)
-    cache = sandbox.state / f"prices-v1-{importlib.metadata.version('genai-prices')}.json"
+    cache = sandbox.state / f"prices-v2-{importlib.metadata.version('genai-prices')}.json"
     shutil.copy(sample, cache)
     wire = sandbox.serve()
     usage = {
