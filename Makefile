@@ -26,6 +26,7 @@ lint: $(VENV)/.installed-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	.ci/lint-js
 
 clean:
 	rm -rf $(VENV) .cache dist

@@ -1,3 +1,4 @@
+import contextlib
 import socket
 import tempfile
 import threading
@@ -5,6 +6,7 @@ import threading
 import pytest
 
 from skilld.client import Client
+from tests.client.javascript import Script
 from tests.support.daemon import PATIENCE_SECONDS, Sandbox
 
 LIBRARY = {
@@ -68,3 +70,9 @@ def impostor(sandbox):
 
     with listener:
         yield listen
+
+
+@pytest.fixture(params=["node", "bun"])
+def js(request, sandbox):
+    with contextlib.closing(Script(sandbox, request.param)) as script:
+        yield script

@@ -50,7 +50,7 @@ class Books:
         """`removed` were in files that the driver deleted. The daemon may write them again."""
         twice = [run for run, count in Counter(line["run"] for line in kept).items() if count > 1]
         require(not twice, f"Runs have two lines: {twice[:5]}")
-        lines, tokens = Counter(), Counter()
+        lines, tokens, shown = Counter(), Counter(), {}
         for line in {line["run"]: line for line in (*removed, *kept)}.values():
             if line.get("job") in self.jobs:
                 tokens[line["job"]] += line["tokens"]
@@ -58,6 +58,7 @@ class Books:
             source = line.get("source")
             account = line[{"late": "parent", "spool": "lane"}.get(source, "run")]
             lines[account] += source != "late"
+            shown[account] = line
             if source != "import":
                 tokens[account] += line["tokens"]
         for what, accounts in {
@@ -67,7 +68,8 @@ class Books:
                 *{*lines} - self.owed_a_line - self.may_have_a_line
             ],
         }.items():
-            require(not accounts, f"{len(accounts)} runs have {what}: {accounts[:5]}")
+            first = [shown.get(account, account) for account in accounts[:3]]
+            require(not accounts, f"{len(accounts)} runs have {what}: {first}")
         charged, written = self._pooled(self.tokens), self._pooled(tokens)
         wrong = {a: (charged[a], written[a]) for a in charged + written if charged[a] != written[a]}
         require(not wrong, f"Tokens do not add up (charged, written): {[*wrong.items()][:5]}")
