@@ -19,8 +19,6 @@ TIERS: Final[tuple[Tier, ...]] = get_args(Tier)
 ORIGINS: Final[tuple[Origin, ...]] = get_args(Origin)
 OUTCOMES: Final[tuple[Outcome, ...]] = get_args(Outcome)
 
-HOSTS: Final = ("hermes", "claude-code", "openclaw", "codex", "opencode", "gemini-cli")
-
 DEFAULT_PROFILE: Final = "default"
 DEFAULT_PRIORITY: Final = 50
 DEFAULT_TIER: Final[Tier] = "domain"
@@ -28,12 +26,6 @@ ORIGIN_PRIORITY: Final[dict[Origin, int]] = {"interactive": 50, "cron": 30, "bac
 
 LEDGER_VERSION: Final = 1
 NANO_PER_USD: Final = 1_000_000_000
-
-
-def host_of_lane(lane: str | None) -> str | None:
-    """The host that a lane's prefix names, as in `hermes:SESSION`."""
-    prefix, colon, _ = (lane or "").partition(":")
-    return prefix if colon and prefix in HOSTS else None
 
 
 def to_nano_usd(usd: float) -> int:

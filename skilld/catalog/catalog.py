@@ -3,10 +3,9 @@
 import copy
 import os
 import re
-import sys
 import unicodedata
 from collections.abc import Callable, Sequence
-from typing import Final, NamedTuple
+from typing import NamedTuple
 
 from msgspec import structs
 
@@ -18,12 +17,6 @@ from skilld.catalog.skill import Skill
 from skilld.catalog.tools import is_tool
 from skilld.config import Config
 from skilld.model import Manifest
-
-HARNEZ_DESCRIPTION_CHARS: Final = 2000
-HARNEZ_TAG_CHARS: Final = 100
-
-_SYSTEMS = ("linux", "darwin", "win32", "freebsd", "android", "termux")
-_SYSTEM_NAMES = {"macos": "darwin", "windows": "win32"}
 
 
 class Policy(NamedTuple):
@@ -79,7 +72,9 @@ class Catalog:
         if skill is None:
             return Policy(name, self._with_own_names(unlisted(name)))
         holder = self if name in self._by_name else self._fallback or self
-        return Policy(skill.name, self._with_own_names(skill.manifest), holder.cycle_from(skill))
+        return Policy(
+            skill.name, self._with_own_names(skill.manifest, skill), holder.cycle_from(skill)
+        )
 
     def name_of_file(self, path: str, workdir: str | None) -> str | None:
         """A name that leads to the skill whose SKILL.md a model reads by that path."""
@@ -105,14 +100,22 @@ class Catalog:
         cycle = self._cycles.get(skill.path)
         return cycle and tuple(self._names[path] for path in starting_at(skill.path, cycle))
 
-    def _with_own_names(self, manifest: Manifest) -> Manifest:
+    def _with_own_names(self, manifest: Manifest, skill: Skill | None = None) -> Manifest:
         if not manifest.depends_on:
             return manifest
-        return structs.replace(manifest, depends_on=tuple(map(self.own_name, manifest.depends_on)))
+        names = (self.own_name(self._as_meant(skill, name)) for name in manifest.depends_on)
+        return structs.replace(manifest, depends_on=tuple(names))
+
+    def _as_meant(self, skill: Skill | None, name: str) -> str:
+        """A plugin's skill means its neighbour, before another skill of that name."""
+        if skill is None or not skill.plugin:
+            return name
+        neighbour = f"{skill.plugin}:{name}"
+        return name if self._by_name.get(neighbour, skill) is skill else neighbour
 
     def _dependency(self, skill: Skill, name: str) -> Skill | None:
         """A skill called `bash` that depends on `bash` means the tool, not itself."""
-        other = self._by_name.get(name)
+        other = self._by_name.get(self._as_meant(skill, name))
         return None if other is skill and is_tool(name) else other
 
     def _not_skills(self, skill: Skill) -> list[str]:
@@ -133,17 +136,6 @@ def with_overrides(
     return tuple(scanner.with_aliases(scan, aliases) if aliases else scan for scan in scans)
 
 
-def listed_name(root: Root, skill: Skill) -> str:
-    """The name that decides which of two skills a host offers."""
-    if root.host != "claude-code":
-        return skill.name
-    return f"{root.plugin}:{skill.folder_name}" if root.plugin else skill.folder_name
-
-
-def relative_folder(root: Root, skill: Skill) -> str:
-    return os.path.dirname(skill.path)[len(root.path) :].lstrip("/")
-
-
 def _sort_out(
     scans: Sequence[RootScan],
 ) -> tuple[list[tuple[Root, Skill]], list[Skill], list[LeftOut]]:
@@ -155,7 +147,7 @@ def _sort_out(
     for scan in scans:
         here: dict[str, Skill] = {}
         for skill in scan.skills:
-            name = listed_name(scan.root, skill)
+            name = scan.root.rules.listed_name(scan.root, skill)
             if refusal := _refusal(scan.root, skill):
                 left_out.append(LeftOut(skill.path, *refusal))
                 continue
@@ -174,36 +166,14 @@ def _sort_out(
 def _refusal(root: Root, skill: Skill) -> tuple[str, Absence] | None:
     if skill.name in root.disabled or skill.folder_name in root.disabled:
         return "switched off in the host's settings", "hidden"
-    if root.host == "hermes" and not _is_for(sys.platform, skill):
-        systems = " or ".join(skill.systems)
-        if any(_is_for(system, skill) for system in _SYSTEMS):
-            return f"only for {systems}", "hidden"
-        return f"`platforms` lists operating systems, and {systems} is none", "unloadable"
-    if root.host == "harnez" and (reason := _harnez_refusal(skill)):
-        return reason, "unloadable"
-    return None
-
-
-def _is_for(system: str, skill: Skill) -> bool:
-    names = (_SYSTEM_NAMES.get(name, name) for name in map(str.lower, skill.systems))
-    return not skill.systems or any(map(system.startswith, names))
-
-
-def _harnez_refusal(skill: Skill) -> str | None:
-    if len(skill.declared_names) != 1:
-        return "Harnez needs `name` or `id`, and the two equal if both are given"
-    if not 0 < len(skill.description) <= HARNEZ_DESCRIPTION_CHARS:
-        return f"Harnez needs a description of 1 to {HARNEZ_DESCRIPTION_CHARS:,} characters"
-    if any(len(tag) > HARNEZ_TAG_CHARS for tag in skill.tags):
-        return f"Harnez allows a tag {HARNEZ_TAG_CHARS} characters"
-    return None
+    return root.rules.refusal(skill)
 
 
 def _index(usable: list[tuple[Root, Skill]]) -> dict[str, Skill]:
     """Any skill's own name beats another's alias; between equals the stronger root wins."""
     index: dict[str, Skill] = {}
     for root, skill in usable:
-        index.setdefault(listed_name(root, skill), skill)
+        index.setdefault(root.rules.listed_name(root, skill), skill)
     for root, skill in usable:
         for alias in _aliases(root, skill):
             index.setdefault(alias, skill)
@@ -211,17 +181,21 @@ def _index(usable: list[tuple[Root, Skill]]) -> dict[str, Skill]:
 
 
 def _aliases(root: Root, skill: Skill) -> list[str]:
-    relative = relative_folder(root, skill)
-    slash_command = re.sub(r"[^a-z0-9-]", "", re.sub(r"[ _]", "-", skill.name.lower()))
+    relative = root.relative_folder(skill)
+    name = skill.bare_name
+    words = re.sub(r"[ _]", "-", name.lower())
+    # Some hosts' slash commands keep letters beyond ASCII, and some drop them.
+    commands = (re.sub(others, "", words) for others in (r"[^a-z0-9-]", r"[^\w-]"))
     aliases = [
+        name,
         skill.name,
         skill.folder_name,
         # macOS and some archives store accents apart from their letters.
-        unicodedata.normalize("NFC", skill.name),
+        unicodedata.normalize("NFC", name),
         relative,
         relative.replace("/", ":", 1),
-        f"{root.plugin}:{skill.name}" if root.plugin else "",
-        re.sub(r"-+", "-", slash_command).strip("-"),
+        f"{root.plugin}:{name}" if root.plugin else "",
+        *(re.sub(r"-+", "-", command).strip("-") for command in commands),
         os.path.dirname(skill.path),
         os.path.dirname(skill.real_path),
     ]

@@ -17,7 +17,7 @@ _TOOL_FOLDERS = frozenset(
     ".git .venv venv node_modules site-packages __pycache__ .tox .nox "  # noqa: SIM905
     ".pytest_cache .mypy_cache .ruff_cache".split()
 )
-_SHELVED_FOLDERS = frozenset({".github", ".hub", ".archive"})
+_SHELVED_FOLDERS = frozenset({".github", ".hub", ".archive", ".curator_backups", ".locks"})
 _SUPPORT_FOLDERS = frozenset({"references", "templates", "assets", "scripts"})
 _MISNAMED = frozenset({"skill.md", "skill.md.txt", "skill.md.md"})
 
@@ -45,7 +45,7 @@ def discover(root: Root, thorough: bool = False) -> tuple[list[str], list[LeftOu
 
 
 def loose_markdown(root: Root) -> Iterator[str]:
-    """The other Markdown files, which Hermes also takes for skills when it is asked for a name."""
+    """The other Markdown files, which a host may take for skills when it is asked for a name."""
     for folder, folders, files in islice(os.walk(root.path), MAX_FOLDERS):
         if SKILL_FILE in files:
             folders[:] = [name for name in folders if name not in _SUPPORT_FOLDERS]
@@ -98,11 +98,11 @@ class _Walk:
     def _take(self, entry: os.DirEntry[str], depth: int, unseen: str | None) -> None:
         if not os.path.isfile(entry.path):
             unseen = "a link to nothing" if entry.is_symlink() else "not a regular file"
-        elif depth == 0 and not self._root.nested:
+        elif depth == 0 and not (self._root.rules.nested or self._root.single):
             unseen = "a skill needs a folder of its own inside the root"
         if unseen:
             # A nested host skips only archives and a skill's own examples.
-            meant = self._root.nested and os.path.isfile(entry.path)
+            meant = (self._root.rules.nested or self._root.single) and os.path.isfile(entry.path)
             self.left_out.append(LeftOut(entry.path, unseen, "hidden" if meant else "unloadable"))
         else:
             self.found.append(entry.path)
@@ -119,8 +119,9 @@ class _Walk:
             self.left_out.append(LeftOut(entry.path, "a link to nothing"))
 
     def _skips(self, name: str, depth: int, is_skill: bool) -> str | None:
-        if not self._root.nested:
-            return "the host looks only one folder deep" if depth else None
+        if not self._root.rules.nested:
+            is_below = depth or self._root.single
+            return "the host looks only one folder deep" if is_below else None
         if name in _SHELVED_FOLDERS:
             return f"the host does not look in {name}"
         if is_skill and name in _SUPPORT_FOLDERS:

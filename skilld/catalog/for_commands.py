@@ -9,15 +9,14 @@ from typing import Final
 from skilld.catalog.catalog import Catalog
 from skilld.catalog.discovery import SKILL_FILE
 from skilld.catalog.library import Library
-from skilld.catalog.roots import HARNEZ, SHARED, SHARED_FOLDER, Owner
+from skilld.catalog.roots import Owner
+from skilld.catalog.rules import Rulebook
 from skilld.catalog.skill import Skill
 from skilld.catalog.warnings import quoted
 from skilld.config import Config
 from skilld.errors import UsageError
 
 MAX_CHAIN_SHOWN: Final = 12
-# Folders that a command was given belong to no profile.
-GIVEN: Final = SHARED._replace(profile="")
 
 
 def checked_folders(paths: Sequence[str]) -> list[str]:
@@ -49,19 +48,20 @@ def chosen_owners(known: Collection[Owner], profile: str | None) -> list[Owner]:
     return chosen
 
 
-def catalogs(config: Config, paths: Sequence[str], profile: str | None) -> dict[Owner, Catalog]:
-    """Each owner's catalog as seen from the current folder, or under `GIVEN` that of `paths`."""
-    library = Library(config, checked_folders(paths))
+def catalogs(
+    rules: Rulebook, config: Config, paths: Sequence[str], profile: str | None
+) -> dict[Owner, Catalog]:
+    """Each owner's catalog as seen from the current folder, or with no profile that of `paths`."""
+    library = Library(config, checked_folders(paths), rules=rules)
     if paths:
-        return {GIVEN: library.catalog_of(SHARED)}
+        return {Owner(rules.shared.host, ""): library.catalog_of(rules.shared_owner)}
     owners = chosen_owners(library.owners, profile)
     found = {owner: library.catalog_of(owner, os.getcwd()) for owner in owners}
-    if profile is None:
-        # Harnez reads the shared folders too, but those alone are no sign that it is in use.
-        roots = (scan.root.path for scan in found[HARNEZ].scans)
-        if all(root.endswith(SHARED_FOLDER) for root in roots):
-            del found[HARNEZ]
-    return found
+    return {
+        owner: catalog
+        for owner, catalog in found.items()
+        if profile or rules.by_host[owner.host].is_in_use([scan.root for scan in catalog.scans])
+    }
 
 
 def chain(cycle: Sequence[str]) -> str:

@@ -5,18 +5,12 @@ from collections.abc import Iterable
 from typing import Final, NamedTuple
 
 from skilld.catalog.catalog import Catalog, with_overrides
-from skilld.catalog.roots import (
-    DEFAULT_PROFILE,
-    SHARED,
-    Owner,
-    Root,
-    home_roots,
-    owner_for,
-    with_project,
-)
+from skilld.catalog.roots import Owner, Root
+from skilld.catalog.rules import Rulebook
 from skilld.catalog.scanner import RootScan, Scanner
 from skilld.catalog.skill import Skill
 from skilld.config import Config
+from skilld.model import DEFAULT_PROFILE
 
 __all__ = ["Catalog", "Library", "Skill"]
 
@@ -39,13 +33,14 @@ class Library:
         config: Config,
         folders: Iterable[str | os.PathLike[str]] = (),
         *,
+        rules: Rulebook,
         earlier: "Library | None" = None,
     ) -> None:
         self._folders = tuple(os.path.abspath(os.path.expanduser(folder)) for folder in folders)
-        self._config = config
+        self._config, self._rules = config, rules
         self._scanner: Scanner = Scanner(config, None if earlier is None else earlier._scanner)
-        named = tuple(Root(folder, None) for folder in dict.fromkeys(self._folders))
-        self._roots = {SHARED: named} if named else home_roots()
+        named = tuple(Root(folder, rules.given) for folder in dict.fromkeys(self._folders))
+        self._roots = {rules.shared_owner: named} if named else rules.home_roots()
         everywhere = dict.fromkeys(root for roots in self._roots.values() for root in roots)
         self._scans = {root: self._scanner.scan(root) for root in everywhere}
         self._places = {_Place(owner, None): self._scans_for(owner, None) for owner in self._roots}
@@ -65,7 +60,7 @@ class Library:
 
     def refreshed(self, config: Config) -> "Library":
         """Look at the disk again. Returns this same library if nothing changed."""
-        fresh = Library(config, self._folders, earlier=self)
+        fresh = Library(config, self._folders, rules=self._rules, earlier=self)
         places = dict(self._places)
         if fresh._roots == self._roots and all(
             places.get(place) == scans for place, scans in fresh._places.items()
@@ -77,7 +72,7 @@ class Library:
 
     def catalog(self, profile: str, workdir: str | None = None, host: str | None = None) -> Catalog:
         """The catalog that a request means, whatever names it gives."""
-        return self.catalog_of(owner_for(self._roots, host, profile), workdir)
+        return self.catalog_of(self._rules.owner_for(self._roots, host, profile), workdir)
 
     def catalog_of(self, owner: Owner, workdir: str | None = None) -> Catalog:
         """The catalog of one of `owners`. Reads the disk only when a project is first named."""
@@ -99,7 +94,7 @@ class Library:
         """The owner's scans that hold anything."""
         roots = self._roots[owner]
         if workdir is not None:
-            roots = with_project(owner, roots, os.path.abspath(workdir))
+            roots = self._rules.with_project(owner, roots, os.path.abspath(workdir))
         scans = (self._scans.get(root) or self._scanner.scan(root) for root in roots)
         stocked = [scan for scan in scans if scan.skills or scan.left_out]
         return with_overrides(stocked, self._scanner, self._config)
@@ -112,9 +107,9 @@ class Library:
         scans = self._places[place]
         at_home = self._catalogs.get(_Place(place.owner, None))
         catalog = at_home if at_home and at_home.scans == scans else Catalog(scans)
-        if place.owner == Owner("hermes", DEFAULT_PROFILE):
+        if place.owner == Owner(self._rules.default.host, DEFAULT_PROFILE):
             # Scripts run as `default` too, and keep their skills in the shared folders.
-            return catalog.backed_by(self.catalog_of(SHARED, place.workdir))
+            return catalog.backed_by(self.catalog_of(self._rules.shared_owner, place.workdir))
         return catalog
 
     def _make_room(self) -> None:

@@ -10,7 +10,7 @@ from msgspec import Struct, structs
 from skilld.catalog.discovery import LeftOut, discover
 from skilld.catalog.roots import Root
 from skilld.catalog.skill import Skill, content_hash, parse_skill, read_bytes
-from skilld.config import Config
+from skilld.config import Config, fits
 
 # File times are coarse, so a file this fresh could change again without its times showing it.
 SETTLE_NS: Final = 2_000_000_000
@@ -53,7 +53,9 @@ class Scanner:
         skills = list(scan.skills)
         for index, skill in enumerate(skills):
             if skill.path in aliases:
-                written = structs.replace(self._readings[skill.path].written, name=skill.name)
+                written = structs.replace(
+                    skill, manifest=self._readings[skill.path].written.manifest
+                )
                 skills[index] = self._govern(written, aliases[skill.path])
         return structs.replace(scan, skills=tuple(skills))
 
@@ -77,13 +79,14 @@ class Scanner:
         return reading
 
     def _as_named_by(self, root: Root, reading: _Reading) -> Skill:
-        """Only Harnez takes `id` for a name."""
-        skill = reading.written
-        if root.host == "harnez" and skill.declared_names[:1] not in ((), (skill.name,)):
-            return self._govern(structs.replace(skill, name=skill.declared_names[0]))
-        return reading.governed
+        name = root.rules.own_name(root, reading.written)
+        if name == reading.written.name:
+            return reading.governed
+        return self._govern(structs.replace(reading.written, name=name, plugin=root.plugin))
 
     def _govern(self, skill: Skill, aliases: Sequence[str] = ()) -> Skill:
+        if skill.plugin:
+            aliases = [*(g for g in self._config.skills if fits(skill.bare_name, g)), *aliases]
         manifest = self._config.manifest_for(skill.name, skill.manifest, aliases)
         return skill if manifest == skill.manifest else structs.replace(skill, manifest=manifest)
 

@@ -31,7 +31,7 @@ class Skill(Struct, frozen=True, gc=False):
     # The SKILL.md, as it was found; `real_path` is the same with links resolved.
     path: str
     real_path: str
-    # `name` and Harnez' `id`, as far as they are given and differ.
+    # `name` and `id`, as far as they are given and differ.
     declared_names: tuple[str, ...]
     description: str
     tags: tuple[str, ...]
@@ -40,11 +40,18 @@ class Skill(Struct, frozen=True, gc=False):
     manifest: Manifest
     # `disable-model-invocation`: only a person may call it.
     manual_only: bool
-    # Hermes' `platforms`, which are operating systems.
+    # `platforms`, which are operating systems.
     systems: tuple[str, ...]
     body_tokens: int
     hash: str
     warnings: tuple[LineWarning, ...]
+    # The plugin that it came with, whose name then starts its own.
+    plugin: str | None = None
+
+    @property
+    def bare_name(self) -> str:
+        """Its name apart from any plugin."""
+        return (*self.declared_names, self.folder_name)[0] if self.plugin else self.name
 
     @property
     def folder_name(self) -> str:
@@ -196,14 +203,11 @@ def _manual_only(fields: Pairs, warnings: list[LineWarning]) -> bool:
 
 
 def _tags(fields: Pairs) -> tuple[str, ...]:
-    """From the top level, `metadata` and `metadata.hermes`."""
-    tags: list[str] = []
-    place: Value | None = fields
-    for inner in ("metadata", "hermes", ""):
-        if isinstance(place, Pairs):
-            tags += _quiet_names(place.get("tags"))
-            place = place.get(inner)
-    return tuple(dict.fromkeys(tags))
+    """From the top level, `metadata`, and any host's own table in `metadata`."""
+    metadata = fields.get("metadata")
+    inner = [value for _, value in metadata.pairs] if isinstance(metadata, Pairs) else []
+    tables = (place for place in (fields, metadata, *inner) if isinstance(place, Pairs))
+    return tuple(dict.fromkeys(tag for table in tables for tag in _quiet_names(table.get("tags"))))
 
 
 def _keywords(fields: Pairs) -> tuple[str, ...]:

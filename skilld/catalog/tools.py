@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import Final
 
-# skilld's name for a kind of tool, then Hermes', Claude Code's and those of other hosts.
+# skilld's name for a kind of tool, then the hosts' names for it.
 _ALIASES: Final = {
     "bash": ("terminal", "Bash", "shell", "sh", "exec", "exec_command", "run_shell_command"),
     "file-read": ("read_file", "Read", "file"),
@@ -16,10 +16,11 @@ _ALIASES: Final = {
     "browser": ("browser_navigate",),
     "code": ("execute_code",),
     "delegate": ("delegate_task", "Agent", "Task"),
-    "todo": ("TodoWrite",),
+    "todo": ("TodoWrite", "todo_list"),
     "ask-user": ("clarify", "AskUserQuestion"),
     "memory": (),
-    "cron": ("cronjob", "CronCreate"),
+    "cron": ("cronjob", "cronjob_manage", "CronCreate"),
+    "process": ("process_manage",),
     "vision": ("vision_analyze",),
     "image-generate": (),
     "text-to-speech": (),

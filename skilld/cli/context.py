@@ -3,15 +3,14 @@
 import argparse
 
 from skilld.catalog import for_commands
-from skilld.catalog.loading.jobs import read_jobs
 from skilld.catalog.loading.overhead import Overhead, measure
 from skilld.catalog.loading.render import render
-from skilld.catalog.roots import hermes_homes
 from skilld.cli.options import add_json, add_library, add_top
 from skilld.cli.shared.output import print_json, warn
 from skilld.cli.skills import no_skills
 from skilld.config.file import load_config
 from skilld.errors import SkilldError
+from skilld.hosts import rulebook
 
 DEFAULT_TOP = 15
 
@@ -30,13 +29,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     config = load_config(args.config)
-    homes = hermes_homes()
+    book = rulebook()
     overheads, faults = [], []
     for (host, profile), catalog in for_commands.catalogs(
-        config, args.folders, args.profile
+        book, config, args.folders, args.profile
     ).items():
         try:
-            jobs = read_jobs(homes[profile]) if host == "hermes" else []
+            jobs = book.by_host[host].jobs(profile)
         except SkilldError as error:
             jobs = []
             faults.append(str(error))
@@ -65,7 +64,7 @@ def _show(overheads: list[Overhead], args: argparse.Namespace) -> None:
 def _missing_skills(overheads: list[Overhead]) -> list[str]:
     return [
         f'The cron job "{job.name}" names the skill "{name}", which profile {overhead.profile}'
-        " lacks. Hermes runs the job without it."
+        " lacks. The job runs without it."
         for overhead in overheads
         for job in overhead.jobs
         for name in job.missing

@@ -11,6 +11,7 @@ from skilld.cli.shared.output import print_json
 from skilld.cli.skills import no_skills
 from skilld.config.file import load_config
 from skilld.errors import UsageError
+from skilld.hosts import rulebook
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -28,7 +29,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if args.json and args.format != "text":
         raise UsageError("choose one of --json and --format")
-    catalogs = for_commands.catalogs(load_config(args.config), args.folders, args.profile)
+    catalogs = for_commands.catalogs(
+        rulebook(), load_config(args.config), args.folders, args.profile
+    )
     if args.json:
         print_json(_rows(catalogs.values()))
     elif args.format == "text" and not any(catalog.skills for catalog in catalogs.values()):

@@ -12,6 +12,7 @@ from skilld.cli.shared.progress import Progress
 from skilld.cli.shared.selection import add_selection, nothing_recorded, query_from
 from skilld.config.file import load_config
 from skilld.errors import SkilldError, UsageError
+from skilld.hosts import rulebook
 from skilld.report.query import GROUPINGS, Query
 from skilld.report.scan import scan, stored_bytes
 from skilld.report.summary import Measure, Report, Unused, summarise
@@ -67,7 +68,7 @@ def run(args: argparse.Namespace) -> int:
         from skilld.catalog.audit.unused import unused_skills
 
         ran = {row.key for row in report.rows if row.key is not None}
-        unused = unused_skills(config, args.skills, tally.profiles, ran)
+        unused = unused_skills(rulebook(), config, args.skills, tally.profiles, ran)
         report.unused = [Unused(*each) for each in unused]
     _show(report, args)
     warn(report.skipped.warnings())

@@ -3,9 +3,11 @@
 import argparse
 
 from skilld.catalog import for_commands, overview
+from skilld.catalog.roots import SHARED_FOLDER
 from skilld.cli.options import add_json, add_library
 from skilld.cli.shared.output import print_json, warn
 from skilld.config.file import load_config
+from skilld.hosts import rulebook
 from skilld.text import counted
 
 
@@ -16,7 +18,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     config = load_config(args.config)
-    catalogs = for_commands.catalogs(config, args.folders, args.profile)
+    catalogs = for_commands.catalogs(rulebook(), config, args.folders, args.profile)
     rows = overview.rows(catalogs)
     remarks = overview.left_out(catalogs)
     remarks += for_commands.idle_overrides(config, catalogs.values())
@@ -36,7 +38,10 @@ def no_skills(folders: list[str]) -> str:
     meaning = "A skill is a folder that holds a SKILL.md."
     if folders:
         return f"No skills found there. {meaning}"
+    titles = ", ".join(
+        rules.title for rules in rulebook().by_host.values() if rules is not rulebook().shared
+    )
     return (
-        "No skills found for Hermes, Claude Code, Harnez or in .agents/skills.\n"
+        f"No skills found for {titles} or in {SHARED_FOLDER}.\n"
         f"{meaning} To look elsewhere, name a folder."
     )

@@ -15,11 +15,11 @@ from skilld.catalog.loading.lane import Lane
 from skilld.catalog.loading.lanes import Lanes, Seat
 from skilld.catalog.loading.observing import observed
 from skilld.catalog.loading.results import Activation, Load, Plan
-from skilld.catalog.roots import DEFAULT_PROFILE
 from skilld.daemon.driver import Driver
 from skilld.daemon.rpc import Method, awaited
 from skilld.daemon.skills import Skills
-from skilld.model import Tier, host_of_lane
+from skilld.hosts import host_of_lane
+from skilld.model import DEFAULT_PROFILE, Tier
 from skilld.protocol import Name, ProtocolError
 
 MAX_MEASURED_PROFILES: Final = 100

@@ -9,9 +9,9 @@ from msgspec import structs
 from skilld import protocol
 from skilld.daemon.driver import Driver
 from skilld.daemon.skills import Skills
+from skilld.hosts import host_of_lane
 from skilld.kernel.run import Run
 from skilld.kernel.turns.state import Place
-from skilld.model import host_of_lane
 from skilld.projects import project_of
 from skilld.protocol import ProtocolError, turns
 

@@ -21,6 +21,7 @@ from skilld.daemon.peers import group_id
 from skilld.daemon.service import Service, fleet_member
 from skilld.daemon.store import Store
 from skilld.errors import SkilldError
+from skilld.hosts import rulebook
 from skilld.kernel.core import Kernel
 from skilld.kernel.stored import Stored
 from skilld.text import plain
@@ -48,7 +49,7 @@ async def serve(
         try:
             store = stack.enter_context(contextlib.closing(Store(options.state)))
             driver = await recover(config, store)
-            library = Library(config, options.skills)
+            library = Library(config, options.skills, rules=rulebook())
             fleet = fleet_member(driver)
             # Last, so that an agent finds no socket rather than one that does not answer yet.
             address = stack.enter_context(contextlib.closing(Address(options.socket, gid)))

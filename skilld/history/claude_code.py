@@ -7,13 +7,13 @@ from itertools import islice
 from pathlib import Path
 from typing import Final, NamedTuple
 
-from skilld.catalog.roots import claude_home
 from skilld.errors import SkilldError
 from skilld.history.books import Books
 from skilld.history.claude_costs import host_rates
 from skilld.history.claude_rows import read_rows
 from skilld.history.claude_turns import HOST, TurnReader
 from skilld.history.turns import Passed, Subagent, Turn, plausible
+from skilld.hosts.claude_code.declaration import DECLARATION
 
 # Compaction and other calls outside the conversation, kept among a session's subagents.
 _SIDE_CALLS: Final = "calls.jsonl.record"
@@ -34,7 +34,7 @@ class ClaudeCodeHistory:
     host = HOST
 
     def __init__(self, path: Path | None, passed: Passed) -> None:
-        self.place = path or Path(claude_home(), "projects")
+        self.place = path or Path(DECLARATION.home.path(), "projects")
         self._passed = passed
         self._transcripts = sorted(filter(None, map(self._describe, self._find())))
         if not (passed.failures or any(each.has_messages for each in self._transcripts)):

@@ -15,7 +15,6 @@ from typing import Final, cast
 
 from msgspec import structs
 
-from skilld.catalog.roots import DEFAULT_PROFILE, hermes_homes
 from skilld.errors import SkilldError
 from skilld.history.books import Books
 from skilld.history.hermes_db import Bill, Database, Session
@@ -23,7 +22,8 @@ from skilld.history.hermes_turns import HOST, lane_of, read_turns
 from skilld.history.spends import apportion, beyond, total_of
 from skilld.history.turns import Call, Passed, Subagent, Turn, turn_key
 from skilld.hosts.hermes.adapter.places import ORIGINS
-from skilld.model import Origin, Spend
+from skilld.hosts.hermes.profiles import profile_homes
+from skilld.model import DEFAULT_PROFILE, Origin, Spend
 
 DATABASE_NAME: Final = "state.db"
 MAX_UNLISTED_CALLS: Final = 10_000
@@ -213,7 +213,10 @@ def _origin(session: Session) -> Origin:
 
 def _find(path: Path | None) -> list[Path]:
     if path is None:
-        homes = [Path(home) for home in hermes_homes().values()]
+        homes = [
+            Path(home)
+            for home in {name: str(home) for name, home in profile_homes().items()}.values()
+        ]
     elif path.is_dir():
         homes = [path, *sorted(path.glob("profiles/*"))]
     else:

@@ -5,13 +5,14 @@ from collections.abc import Iterable
 
 from skilld.catalog.library import Library
 from skilld.config import Config
-from skilld.model import Manifest, Tier, host_of_lane
+from skilld.hosts import host_of_lane, rulebook
+from skilld.model import Manifest, Tier
 
 
 class Policies:
     def __init__(self, config: Config, folders: Iterable[str] = ()) -> None:
         self.config = config
-        self._library = Library(config, folders)
+        self._library = Library(config, folders, rules=rulebook())
 
     def find(
         self,

@@ -3,11 +3,13 @@
 A host's modules are imported when they are first asked for, so that no command pays for the others.
 """
 
+import functools
 import importlib
 from types import ModuleType
 from typing import TYPE_CHECKING, cast
 
 if TYPE_CHECKING:
+    from skilld.catalog.rules import Rulebook, Rules
     from skilld.hosts.capabilities import Declaration
     from skilld.hosts.install.setup import Setup
 
@@ -29,9 +31,9 @@ class Host:
         return cast("Setup", self._module("setup").SETUP)
 
     @property
-    def skills(self) -> ModuleType:
+    def skills(self) -> "Rules":
         """Where it finds skills, and how it lists them."""
-        return self._module("skills")
+        return cast("Rules", self._module("skills").RULES)
 
     @property
     def history(self) -> ModuleType:
@@ -46,3 +48,19 @@ HOSTS = {
     "hermes": Host("hermes"),
     "claude-code": Host("claude-code"),
 }
+# These have rules for skills and nothing else. The last stands for every other client.
+SKILLS_ONLY = (Host("harnez"), Host("spec"))
+
+
+@functools.cache
+def rulebook() -> "Rulebook":
+    """Every host's rules for skills, to hand to the catalog."""
+    from skilld.catalog.rules import Rulebook
+
+    return Rulebook([host.skills for host in (*HOSTS.values(), *SKILLS_ONLY)])
+
+
+def host_of_lane(lane: str | None) -> str | None:
+    """The host that a lane's prefix names, as in `hermes:SESSION`."""
+    prefix, colon, _ = (lane or "").partition(":")
+    return prefix if colon and prefix in HOSTS else None

@@ -9,11 +9,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from skilld.catalog.audit import wording
-from skilld.catalog.audit.listing import RULES
 from skilld.catalog.dependencies import find_cycles
 from skilld.catalog.roots import Root
 from skilld.catalog.skill import parse_skill
 from skilld.config import SkillSection
+from skilld.hosts import rulebook
 from skilld.model import TIERS, Budget, Manifest
 
 PATH = "/skills/folder/SKILL.md"
@@ -65,8 +65,8 @@ def test_any_file_loads_with_a_policy_that_the_configuration_would_accept(data):
     assert all(warning.line >= 1 for warning in skill.warnings)
     msgspec.json.decode(msgspec.json.encode(skill.manifest), type=SkillSection)
     msgspec.json.encode(skill)
-    for host, rules in RULES.items():
-        assert len(rules.read(Root("/skills", host), skill, data).shown) <= rules.max_chars
+    for rules in rulebook().by_host.values():
+        assert len(rules.listing(Root("/skills", rules), skill, data).shown) <= rules.max_chars
 
 
 @settings(max_examples=60)

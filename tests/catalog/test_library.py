@@ -9,6 +9,7 @@ from skilld.catalog import scanner
 from skilld.catalog.library import MAX_PROJECTS, Library
 from skilld.config import Config
 from skilld.config.file import parse_config
+from skilld.hosts import rulebook
 from skilld.model import Budget, Manifest
 from tests.support.daemon import write_skill
 
@@ -22,7 +23,7 @@ def names(catalog):
 
 
 def catalog_of(*folders):
-    return Library(Config(), folders).catalog("anyone")
+    return Library(Config(), folders, rules=rulebook()).catalog("anyone")
 
 
 def test_incident_an_unquoted_colon_does_not_make_a_skill_vanish(library):
@@ -42,7 +43,7 @@ def test_incident_top_level_keys_metadata_strings_and_the_operators_file_give_on
     )
     write_skill(library, "bare")
     override = '[skills.bare]\npriority = 80\nbudget.max_tokens = 8000\nwrites_to = ["a/", "b/"]'
-    skills = Library(config(override), [library]).skills
+    skills = Library(config(override), [library], rules=rulebook()).skills
     policy = Manifest(80, None, Budget(8000), ("a/", "b/"))
     assert [(skill.manifest, skill.warning_lines) for skill in skills] == [(policy, ())] * 3
 
@@ -51,7 +52,7 @@ def test_each_hermes_profile_has_its_own_catalog(home):
     write_skill(home / ".hermes/skills/ops/deep", "deploy", "priority: 20")
     write_skill(home / ".hermes/profiles/studio/skills", "deploy", "priority: 90")
     write_skill(home / ".hermes/profiles/studio/skills", "paint")
-    library = Library(Config())
+    library = Library(Config(), rules=rulebook())
     assert library.catalog("default").find("deploy").manifest.priority == 20
     assert library.catalog("studio").find("deploy").manifest.priority == 90
     assert library.catalog("default").find("paint") is None
@@ -62,7 +63,7 @@ def test_hermes_home_may_name_a_profile(tmp_path, monkeypatch):
     write_skill(tmp_path / "skills", "in-root")
     write_skill(tmp_path / "profiles/work/skills", "in-work")
     monkeypatch.setenv("HERMES_HOME", str(tmp_path / "profiles/work"))
-    library = Library(Config())
+    library = Library(Config(), rules=rulebook())
     assert names(library.catalog("default")) == ["in-root"]
     assert names(library.catalog("work")) == ["in-work"]
 
@@ -77,7 +78,7 @@ def test_hermes_settings_add_weaker_roots_and_switch_skills_off(home):
     (home / ".hermes/config.yaml").write_text(
         "skills:\n  external_dirs: [~/team, extra, /absent]\n  disabled: 'off'\n"
     )
-    catalog = Library(Config()).catalog("default")
+    catalog = Library(Config(), rules=rulebook()).catalog("default")
     assert names(catalog) == ["both", "relative", "unix"]
     assert catalog.find("both").path == str(local)
     assert {entry.path: entry.absence for entry in catalog.left_out} == {
@@ -94,7 +95,7 @@ def test_claude_code_looks_one_level_deep_and_ranks_the_user_above_the_project(h
     write_skill(tmp_path / ".claude/skills", "release")
     write_skill(tmp_path / ".agents/skills", "shared")
     (tmp_path / ".git").mkdir()
-    library = Library(Config())
+    library = Library(Config(), rules=rulebook())
     catalog = library.catalog("claude-code", str(tmp_path / "src/deep"))
     assert names(catalog) == ["release", "review"]
     assert catalog.find("review").path == str(own)
@@ -108,9 +109,51 @@ def test_a_claude_code_plugins_skill_answers_to_both_its_names(home):
     installs = {"plugins": {"kit@market": [{"installPath": str(home / "kit")}]}}
     (home / ".claude/plugins").mkdir()
     (home / ".claude/plugins/installed_plugins.json").write_text(json.dumps(installs))
-    catalog = Library(Config()).catalog("claude-code")
+    (home / ".claude/settings.json").write_text('{"enabledPlugins": {"kit@market": true}}')
+    catalog = Library(Config(), rules=rulebook()).catalog("claude-code")
     assert (catalog.find("lint").path, catalog.find("kit:lint").path) == (str(own), str(bundled))
     assert catalog.find("ship") is catalog.find("kit:ship") is not None
+
+
+def test_incident_two_plugins_skills_of_one_name_are_two_skills(home):
+    installs = {}
+    for plugin, calls in (("one", 3), ("two", 7)):
+        write_skill(home / plugin / "skills", "review", f"budget: {{max_model_calls: {calls}}}")
+        write_skill(home / plugin / "skills", "ship", "depends_on: [review]")
+        installs[f"{plugin}@market"] = [{"installPath": str(home / plugin)}]
+    (home / ".claude/plugins").mkdir(parents=True)
+    (home / ".claude/plugins/installed_plugins.json").write_text(json.dumps({"plugins": installs}))
+    enabled = {"enabledPlugins": dict.fromkeys(installs, True)}
+    (home / ".claude/settings.json").write_text(json.dumps(enabled))
+    settings = config('[skills.review]\npriority = 80\n[skills."two:review"]\npriority = 90')
+    catalog = Library(settings, rules=rulebook()).catalog("claude-code")
+    one, two, ship = (catalog.policy(n, Manifest) for n in ("one:review", "two:review", "two:ship"))
+    assert one[:2] == ("one:review", Manifest(80, budget=Budget(max_model_calls=3)))
+    assert two[:2] == ("two:review", Manifest(90, budget=Budget(max_model_calls=7)))
+    assert ship.manifest.depends_on == ("two:review",)
+
+
+def test_incident_hermes_finds_skills_in_its_create_dir_and_in_trusted_projects(home):
+    for name in ("trusted", "strange"):
+        (home / name / ".git").mkdir(parents=True)
+        write_skill(home / name / ".agents/skills", "shared")
+        write_skill(home / name / ".hermes/skills", "deploy", "priority: 90")
+    write_skill(home / ".hermes/skills", "deploy", "priority: 20")
+    write_skill(home / ".hermes/skills/.curator_backups", "old")
+    for name in ("made", "off", "hermes-agent"):
+        write_skill(home / ".hermes/new", name)
+    settings = "skills:\n  create_dir: new\n  trusted_project_dirs: [~/trusted]\n"
+    settings += """  disabled: '["off", "hermes-agent"]'\n"""
+
+    def seen(project, settings):
+        (home / ".hermes/config.yaml").write_text(settings)
+        catalog = Library(Config(), rules=rulebook()).catalog("default", f"{home}/{project}/src")
+        return names(catalog), catalog.find("deploy").manifest.priority
+
+    own = ["deploy", "hermes-agent", "made"]
+    assert seen("trusted", settings) == ([*own, "shared"], 90)
+    assert seen("strange", settings) == (own, 20)
+    assert seen("trusted", settings + "  project_discovery: false\n") == (own, 20)
 
 
 def test_in_harnez_the_first_valid_name_wins_and_the_project_comes_first(home, tmp_path):
@@ -118,7 +161,7 @@ def test_in_harnez_the_first_valid_name_wins_and_the_project_comes_first(home, t
     winner = write_skill(tmp_path / ".agents/skills", "plan")
     write_skill(home / ".harness/skills", "plan")
     write_skill(home / ".agents/skills", "folder").write_text("---\nid: x\ndescription: X.\n---\n")
-    catalog = Library(Config()).catalog("harnez", str(tmp_path))
+    catalog = Library(Config(), rules=rulebook()).catalog("harnez", str(tmp_path))
     assert names(catalog) == ["plan", "x"]
     assert catalog.find("plan").path == str(winner)
 
@@ -127,7 +170,7 @@ def test_other_profiles_and_scripts_find_the_shared_folders(home, tmp_path):
     write_skill(home / ".hermes/skills", "native")
     write_skill(home / ".agents/skills", "backup", "depends_on: [backup]")
     project = write_skill(tmp_path / ".agents/skills", "backup")
-    library = Library(Config())
+    library = Library(Config(), rules=rulebook())
     assert names(library.catalog("nightly")) == ["backup"]
     assert names(library.catalog("default")) == ["native"]
     assert library.catalog("default").policy("backup", lambda _: Manifest()).cycle == (
@@ -140,7 +183,7 @@ def test_other_profiles_and_scripts_find_the_shared_folders(home, tmp_path):
 def test_named_folders_replace_discovery_for_every_profile(home, library):
     write_skill(home / ".claude/skills", "ignored")
     write_skill(library, "given")
-    found = Library(Config(), [library])
+    found = Library(Config(), [library], rules=rulebook())
     assert found.catalog("claude-code", str(home)) is found.catalog("default")
     assert names(found.catalog("default")) == ["given"]
 
@@ -222,7 +265,8 @@ def test_a_library_without_chains_does_not_import_networkx(library):
     write_skill(library, "user", "depends_on: [leaf, bash]")
     program = (
         "import sys; from skilld.catalog.library import Library; from skilld.config import Config;"
-        "print(len(Library(Config(), sys.argv[1:])), 'networkx' in sys.modules)"
+        "from skilld.hosts import rulebook;"
+        "print(len(Library(Config(), sys.argv[1:], rules=rulebook())), 'networkx' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", program, library]) == b"2 False\n"
 
@@ -233,7 +277,7 @@ def test_a_refresh_picks_up_edits_and_reuses_the_rest(library, monkeypatch, sett
     write_skill(library, "kept")
     write_skill(library, "edited", "priority: 20")
     removed = write_skill(library, "removed")
-    before = Library(Config(), [library])
+    before = Library(Config(), [library], rules=rulebook())
     assert before.refreshed(Config()) is before
     write_skill(library, "edited", "priority: 100")
     write_skill(library, "added")
@@ -247,7 +291,7 @@ def test_a_refresh_picks_up_edits_and_reuses_the_rest(library, monkeypatch, sett
 
 def test_an_edit_that_keeps_size_and_time_is_seen(library):
     path = write_skill(library, "quick", "priority: 20")
-    before, times = Library(Config(), [library]), path.stat()
+    before, times = Library(Config(), [library], rules=rulebook()), path.stat()
     write_skill(library, "quick", "priority: 90")
     os.utime(path, ns=(times.st_atime_ns, times.st_mtime_ns))
     assert before.refreshed(Config()).skills[0].manifest.priority == 90
@@ -255,13 +299,15 @@ def test_an_edit_that_keeps_size_and_time_is_seen(library):
 
 def test_a_refresh_applies_a_new_configuration_and_can_take_it_back(library):
     write_skill(library, "blog-post", "priority: 20")
-    overridden = Library(Config(), [library]).refreshed(config('[skills."blog-*"]\npriority = 90'))
+    overridden = Library(Config(), [library], rules=rulebook()).refreshed(
+        config('[skills."blog-*"]\npriority = 90')
+    )
     assert overridden.skills[0].manifest.priority == 90
     assert overridden.refreshed(Config()).skills[0].manifest.priority == 20
 
 
 def test_a_refresh_finds_new_profiles_and_changes_in_projects_that_were_asked_for(home, tmp_path):
-    library = Library(Config())
+    library = Library(Config(), rules=rulebook())
     assert names(library.catalog("claude-code", str(tmp_path))) == []
     assert library.refreshed(Config()) is library
     write_skill(tmp_path / ".claude/skills", "local")
@@ -274,7 +320,7 @@ def test_a_refresh_finds_new_profiles_and_changes_in_projects_that_were_asked_fo
 def test_only_the_latest_projects_are_remembered(home, tmp_path):
     (home / ".hermes").mkdir()
     write_skill(tmp_path / ".claude/skills", "local")
-    library = Library(Config())
+    library = Library(Config(), rules=rulebook())
     first = library.catalog("claude-code", str(tmp_path))
     assert library.catalog("claude-code", str(tmp_path)) is first
     for number in range(MAX_PROJECTS):

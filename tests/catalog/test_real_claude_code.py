@@ -1,6 +1,8 @@
 """The audit's predictions, held against what Claude Code sends to a model."""
 
 import json
+import subprocess
+import sys
 
 import pytest
 
@@ -62,3 +64,68 @@ def test_the_descriptions_crowded_out_are_those_predicted_within_two(sandbox):
     sent = listing(sandbox)
     assert 20 < sum(":" not in line for line in sent) < 100
     assert len(sent - predicted(sandbox)) <= 2
+
+
+def lay_out_plugins(market):
+    """Returns the marketplace's entries. Every name has `mine-`, and differs from its folder."""
+
+    def plugin(name, manifest, *skills, entry=None):
+        folder = market / name
+        (folder / ".claude-plugin").mkdir(parents=True)
+        if manifest is not None:
+            (folder / ".claude-plugin/plugin.json").write_text(
+                json.dumps({"name": name} | manifest)
+            )
+        for skill in skills:
+            (folder / skill).mkdir(parents=True, exist_ok=True)
+            text = f"---\nname: named-{(folder / skill).name}\ndescription: Helps.\n---\nBody.\n"
+            (folder / skill / "SKILL.md").write_text(text)
+        return {"name": name, "source": f"./{name}", **(entry or {})}
+
+    listed = {"strict": False, "skills": ["./skills/a"]}
+    top = {"name": "mine-top", "source": "./", "strict": False, "skills": ["./skills/chosen"]}
+    for name in ("chosen", "other"):
+        write_skill(market / "skills", name)
+    return [
+        top,
+        plugin("mine-one", {}, "skills/review"),
+        plugin("mine-two", {"name": "mine-renamed"}, "skills/review"),
+        plugin("mine-paths", {"skills": ["./more", "./x/lone"]}, "skills/a", "more/b", "x/lone"),
+        plugin("mine-path", {"skills": "./more/"}, "more/b", "more/deep/c"),
+        plugin("mine-single", {}, "."),
+        plugin("mine-dot", {"skills": ["./"]}, ".", "inner"),
+        plugin("mine-both", {}, ".", "skills/a"),
+        plugin("mine-entry", None, "skills/a", "skills/b", entry=listed),
+        *(
+            plugin(f"mine-{name}", {}, "skills/a")
+            for name in ("here", "foreign", "away", "off", "unset")
+        ),
+    ]
+
+
+def test_incident_the_catalog_of_plugins_equals_claude_codes_own_list(sandbox):
+    market, elsewhere = sandbox.folder / "market", sandbox.folder / "elsewhere"
+    elsewhere.mkdir()
+    entries = lay_out_plugins(market)
+    (market / ".claude-plugin").mkdir()
+    listed = {"name": "market", "owner": {"name": "Me"}, "plugins": entries}
+    (market / ".claude-plugin/marketplace.json").write_text(json.dumps(listed))
+    with ModelServer() as model:
+        host = ClaudeCode(sandbox, model)
+
+        def plugin(*words, cwd=host.workdir):
+            subprocess.run([host.binary, "plugin", *words], env=host.env, cwd=cwd, check=True)
+
+        plugin("marketplace", "add", market)
+        projects = {"mine-here": host.workdir, "mine-foreign": elsewhere, "mine-away": elsewhere}
+        for name in (entry["name"] for entry in entries):
+            scope = "project" if name in projects else "user"
+            plugin("install", f"{name}@market", "-s", scope, cwd=projects.get(name, host.workdir))
+        enabled = json.loads((host.root / "settings.json").read_text())["enabledPlugins"]
+        del enabled["mine-unset@market"]
+        host.settings(enabledPlugins=enabled | {"mine-off@market": False, "mine-away@market": True})
+    sent = {line.removeprefix("- ").split()[0].rstrip(":") for line in listing(sandbox)}
+    command = [sys.executable, "-m", "skilld", "skills", "--json"]
+    ours = json.loads(subprocess.check_output(command, env=sandbox.env, cwd=host.workdir))
+    assert {"mine-one:review", "mine-here:a"} <= sent
+    assert {skill["name"] for skill in ours} == sent

@@ -92,12 +92,12 @@ def test_a_line_says_whose_work_it_was(sandbox, agent, monkeypatch):
     monkeypatch.setenv("SKILLD_JOB", "nightly")
     monkeypatch.setenv("SKILLD_ORIGIN", "cron")
     sandbox.serve()
-    with agent.turn(lane="codex:1", workdir=sandbox.home / "repo/src") as turn:
+    with agent.turn(lane="hermes:1", workdir=sandbox.home / "repo/src") as turn:
         turn.before_model()
-        with agent.turn(parent=turn, lane="codex:1/sub") as subagent:
+        with agent.turn(parent=turn, lane="hermes:1/sub") as subagent:
             subagent.before_model()
             subagent.after_model(USAGE, provider="acme")
-    whose = ("codex", "nightly", "codex:1", str(sandbox.home / "repo"), "cron")
+    whose = ("hermes", "nightly", "hermes:1", str(sandbox.home / "repo"), "cron")
     fields = ("host", "job", "conversation", "project", "origin", "provider")
     assert lines(sandbox, *fields) == [(*whose, "acme"), (*whose, None)]
 

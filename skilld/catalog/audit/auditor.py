@@ -2,27 +2,22 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Final
 
 from skilld.catalog import for_commands
-from skilld.catalog import roots as host_roots
 from skilld.catalog.audit import clashes, wording
 from skilld.catalog.audit.clashes import Audited
 from skilld.catalog.audit.findings import Code, Entry, Finding, Report, Status
-from skilld.catalog.audit.listing import RULES, Listing
 from skilld.catalog.catalog import Catalog, with_overrides
 from skilld.catalog.discovery import SKILL_FILE, LeftOut
 from skilld.catalog.loading.lane import first_plan
 from skilld.catalog.loading.tiers import DEFAULT_BUDGETS
-from skilld.catalog.roots import Host, Root
+from skilld.catalog.roots import Root
+from skilld.catalog.rules import Listing, Rulebook, Rules
 from skilld.catalog.scanner import Scanner
 from skilld.catalog.skill import Skill, read_bytes
 from skilld.catalog.warnings import Topic
 from skilld.config import Config
 from skilld.model import DEFAULT_TIER, UNLIMITED
-
-# Claude Code lists 30,000 characters on its default model, and its bundled skills take 6,500.
-CLAUDE_INDEX_CHARS: Final = 23_500
 
 _WARNING_CODES: dict[Topic, Code] = {
     "yaml": "unreadable-yaml",
@@ -31,16 +26,16 @@ _WARNING_CODES: dict[Topic, Code] = {
 }
 
 
-def hosts_in_use(config: Config, profile: str | None) -> list[Host]:
-    """The hosts that have skills, as seen from the current folder, Hermes first."""
-    catalogs = for_commands.catalogs(config, (), profile)
+def hosts_in_use(book: Rulebook, config: Config, profile: str | None) -> list[str]:
+    """The hosts that have skills, as seen from the current folder."""
+    catalogs = for_commands.catalogs(book, config, (), profile)
     hosts = [owner.host for owner, catalog in catalogs.items() if catalog.scans]
     # A profile that is named has a host, even with no skills.
     return list(dict.fromkeys(hosts or (owner.host for owner in catalogs if profile)))
 
 
 def roots_to_audit(
-    host: Host, paths: Sequence[str], profile: str | None
+    book: Rulebook, rules: Rules, paths: Sequence[str], profile: str | None
 ) -> dict[str, tuple[Root, ...]]:
     """Each profile's roots as seen from the current folder, or under "" those of `paths`.
 
@@ -50,18 +45,18 @@ def roots_to_audit(
     if paths:
         folders = for_commands.checked_folders(paths)
         return {
-            "": tuple(Root(f, host, single=os.path.isfile(f"{f}/{SKILL_FILE}")) for f in folders)
+            "": tuple(Root(f, rules, single=os.path.isfile(f"{f}/{SKILL_FILE}")) for f in folders)
         }
-    at_home = host_roots.home_roots()
-    known = [owner for owner in at_home if owner.host == host]
+    at_home = book.home_roots()
+    known = [owner for owner in at_home if owner.host == rules.host]
     return {
-        owner.profile: host_roots.with_project(owner, at_home[owner], os.getcwd())
+        owner.profile: book.with_project(owner, at_home[owner], os.getcwd())
         for owner in for_commands.chosen_owners(known, profile)
     }
 
 
 def audit(
-    host: Host,
+    rules: Rules,
     profiles: Mapping[str, Sequence[Root]],
     config: Config,
     index_chars: int | None = None,
@@ -73,8 +68,8 @@ def audit(
     for profile, roots in profiles.items():
         scans = [scanner.scan(root, thorough=True) for root in roots]
         catalog = Catalog(with_overrides(scans, scanner, config))
-        audited = _audit_skills(host, catalog, config)
-        _audit_together(host, audited, roots, index_chars)
+        audited = _audit_skills(rules, catalog, config)
+        _audit_together(rules, audited, roots, index_chars)
         scanned.update(item.skill.real_path for item in audited)
         read = {skill.path for scan in catalog.scans for skill in scan.skills}
         unread = [_absent(entry) for entry in catalog.left_out if entry.path not in read]
@@ -83,25 +78,25 @@ def audit(
             fate = (os.path.realpath(entry.path), entry.status, entry.reason, *entry.findings)
             entries.setdefault(fate, entry).profiles += [profile] if profile else []
     paths = dict.fromkeys(root.path for roots in profiles.values() for root in roots)
-    return Report(host, list(paths), len(scanned), list(entries.values()))
+    return Report(rules.host, list(paths), len(scanned), list(entries.values()))
 
 
-def _audit_skills(host: Host, catalog: Catalog, config: Config) -> list[Audited]:
+def _audit_skills(rules: Rules, catalog: Catalog, config: Config) -> list[Audited]:
     left_out = {entry.path: entry for entry in catalog.left_out}
     audited: dict[str, Audited] = {}
     for root, skill in ((scan.root, skill) for scan in catalog.scans for skill in scan.skills):
         if skill.real_path in audited:
             continue
         try:
-            listing = RULES[host].read(root, skill, read_bytes(skill.path))
+            listing = rules.listing(root, skill, read_bytes(skill.path))
         except OSError as error:
             unreadable = Finding("never-loads", f"cannot be read: {error.strerror}")
             listing = Listing(skill.name, "", "", findings=[unreadable])
         entry = _entry(skill, listing, left_out.get(skill.path))
-        entry.findings += _description_findings(host, skill, listing)
+        entry.findings += _description_findings(rules, skill, listing)
         entry.findings += _policy_findings(catalog, skill, config)
         if entry.overflows:
-            entry.suggestion = wording.suggestion(listing.description, RULES[host].max_chars)
+            entry.suggestion = wording.suggestion(listing.description, rules.max_chars)
         audited[skill.real_path] = Audited(root, skill, listing, entry)
     _name_squeezed_out(list(audited.values()), catalog, config)
     return list(audited.values())
@@ -118,14 +113,13 @@ def _name_squeezed_out(audited: Sequence[Audited], catalog: Catalog, config: Con
 
 
 def _audit_together(
-    host: Host, audited: Sequence[Audited], roots: Sequence[Root], index_chars: int | None
+    rules: Rules, audited: Sequence[Audited], roots: Sequence[Root], index_chars: int | None
 ) -> None:
-    clashes.shadow_twins(audited, by_category=host == "hermes")
+    clashes.shadow_twins(audited)
     clashes.flag_identical_lines(audited)
-    if host == "hermes":
-        clashes.flag_ambiguous_names(audited, roots)
-    if host == "claude-code":
-        clashes.crowd_out(audited, index_chars or CLAUDE_INDEX_CHARS)
+    rules.audit_together(audited, roots)
+    if room := index_chars or rules.index_chars:
+        clashes.crowd_out(audited, room)
 
 
 def _absent(left_out: LeftOut) -> Entry:
@@ -169,8 +163,8 @@ def _condition(skill: Skill, listing: Listing) -> str | None:
     return None
 
 
-def _description_findings(host: Host, skill: Skill, listing: Listing) -> Iterator[Finding]:
-    description, limit = listing.description, RULES[host].max_chars
+def _description_findings(rules: Rules, skill: Skill, listing: Listing) -> Iterator[Finding]:
+    description, limit = listing.description, rules.max_chars
     if not skill.description:
         yield Finding("no-description", "nothing says when to use it")
     if len(description) > limit:
@@ -180,8 +174,8 @@ def _description_findings(host: Host, skill: Skill, listing: Listing) -> Iterato
         kept_chars = len(listing.shown.rstrip(".\u2026"))
         if kept_chars and (finding := wording.lost_trigger(description, kept_chars)):
             yield finding
-    if host == "hermes" and skill.description:
-        yield from wording.style(listing.name, skill.description)
+    if skill.description:
+        yield from rules.style(listing, skill)
 
 
 def _policy_findings(catalog: Catalog, skill: Skill, config: Config) -> Iterator[Finding]:

@@ -1,15 +1,12 @@
 """Findings that only show when a profile's skills are seen together."""
 
-import os
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from skilld.catalog.audit.findings import Entry, Finding
-from skilld.catalog.audit.listing import Listing
-from skilld.catalog.catalog import relative_folder
-from skilld.catalog.discovery import loose_markdown
 from skilld.catalog.roots import Root
+from skilld.catalog.rules import Listing
 from skilld.catalog.skill import Skill
 
 # "- ", ": " and the end of the line.
@@ -27,33 +24,14 @@ class Audited(NamedTuple):
         return self.entry.status in ("listed", "cut")
 
 
-def shadow_twins(audited: Sequence[Audited], by_category: bool) -> None:
-    """Of two equal names in one root a host lists the first; Hermes does so in each category."""
+def shadow_twins(audited: Sequence[Audited]) -> None:
+    """Of two equal names in one category a host lists the first."""
     first: dict[tuple[str, str], Entry] = {}
     for root, skill, _, entry in (item for item in audited if item.offered):
-        relative = relative_folder(root, skill)
-        category = (os.path.dirname(relative) or relative) if by_category else ""
-        winner = first.setdefault((category, entry.name), entry)
+        winner = first.setdefault((root.rules.category(root, skill), entry.name), entry)
         if winner is not entry:
             entry.status, entry.reason = "shadowed", f"shadowed by {winner.path}"
             entry.findings.append(Finding("shadowed", entry.reason))
-
-
-def flag_ambiguous_names(audited: Sequence[Audited], roots: Iterable[Root]) -> None:
-    """Hermes refuses a name that is also another skill's name or folder, or a loose `name.md`."""
-    answering: defaultdict[str, dict[str, str]] = defaultdict(dict)
-    for _, skill, listing, _ in audited:
-        for name in (listing.name, skill.folder_name):
-            answering[name].setdefault(skill.real_path, skill.path)
-    for path in (path for root in roots for path in loose_markdown(root)):
-        answering[os.path.basename(path).removesuffix(".md")][path] = path
-    for _, skill, _, entry in (item for item in audited if item.offered):
-        rivals = answering[entry.name]
-        if len(rivals) > 1:
-            rival = next(path for real, path in rivals.items() if real != skill.real_path)
-            others = _and_more(rival, len(rivals) - 1)
-            message = f"Hermes refuses to load it by its name, which also fits {others}"
-            entry.findings.append(Finding("ambiguous-name", message))
 
 
 def flag_identical_lines(audited: Sequence[Audited]) -> None:
@@ -68,12 +46,12 @@ def flag_identical_lines(audited: Sequence[Audited]) -> None:
         )
         for item in group:
             twin = group[item is group[0]].entry.name
-            message = f"{cause} {_and_more(twin, len(group) - 1)}"
+            message = f"{cause} {and_more(twin, len(group) - 1)}"
             item.entry.findings.append(Finding("identical-line", message, item.entry.shown))
 
 
 def crowd_out(audited: Sequence[Audited], index_chars: int) -> None:
-    """Over its budget, Claude Code keeps every name and drops whole descriptions."""
+    """Over its budget, the host keeps every name and drops whole descriptions."""
     entries = [item.entry for item in audited if item.offered]
     names = sum(len(entry.name) + _LINE_OVERHEAD_CHARS for entry in entries)
     needed = names + sum(len(entry.shown) for entry in entries)
@@ -89,5 +67,5 @@ def crowd_out(audited: Sequence[Audited], index_chars: int) -> None:
         entry.findings.append(Finding("crowded-out", entry.reason))
 
 
-def _and_more(first: str, count: int) -> str:
+def and_more(first: str, count: int) -> str:
     return first if count == 1 else f"{first} and {count - 1} more"

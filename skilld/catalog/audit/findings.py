@@ -6,7 +6,6 @@ from typing import Final, Literal, get_args
 from msgspec import Struct
 
 from skilld.catalog.discovery import Absence
-from skilld.catalog.roots import Host
 
 # Worst first.
 Code = Literal[
@@ -70,7 +69,7 @@ class Entry(Struct):
 
 
 class Report(Struct):
-    host: Host
+    host: str
     roots: list[str]
     # The files that the host reads. `entries` also has those that it passes over.
     scanned: int

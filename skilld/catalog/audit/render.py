@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from skilld.catalog.audit.findings import CODES, Entry, Report
-from skilld.catalog.audit.listing import RULES
+from skilld.catalog.rules import Rules
 from skilld.text import counted, plain
 
 
@@ -32,14 +32,14 @@ def as_json(report: Report) -> dict[str, Any]:
     }
 
 
-def as_text(report: Report, everything: bool, limit: int | None) -> list[str]:
+def as_text(report: Report, rules: Rules, everything: bool, limit: int | None) -> list[str]:
     """The summary, then up to `limit` entries. Only `everything` shows those that are in order."""
     if not report.entries:
         places = ", ".join(report.roots) or "the host's home folder, which does not exist"
         return [plain(f"No skills found in {places}. Name a folder, or another --host.")]
     entries = [e for e in report.worst_first() if everything or e.findings or e.reason]
     several_profiles = len({profile for e in report.entries for profile in e.profiles}) > 1
-    lines = list(_summary(report))
+    lines = list(_summary(report, rules))
     for entry in entries[:limit]:
         lines += ["", *_entry(entry, several_profiles)]
     if rest := len(report.entries) - len(entries[:limit]):
@@ -47,8 +47,7 @@ def as_text(report: Report, everything: bool, limit: int | None) -> list[str]:
     return [plain(line) for line in lines]
 
 
-def _summary(report: Report) -> Iterator[str]:
-    rules = RULES[report.host]
+def _summary(report: Report, rules: Rules) -> Iterator[str]:
     over = len(report.over())
     yield (
         f"{counted(report.scanned, 'skill')} by the rules of {rules.title}: "

@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
-from skilld.catalog.audit.listing import RULES
 from skilld.catalog.for_commands import checked_folders
 from skilld.catalog.library import Catalog, Library, Skill
+from skilld.catalog.rules import Rulebook
 from skilld.catalog.skill import read_bytes
 from skilld.config import Config
 from skilld.model import DEFAULT_TIER
@@ -12,13 +12,17 @@ from skilld.tokens import estimate_tokens
 
 
 def unused_skills(
-    config: Config, folders: Sequence[str], profiles: Iterable[str], ran: Collection[str]
+    rules: Rulebook,
+    config: Config,
+    folders: Sequence[str],
+    profiles: Iterable[str],
+    ran: Collection[str],
 ) -> list[tuple[str, int]]:
     """Each one's name and the tokens of its line, dearest first.
 
     Only `profiles` are judged: of the others the ledger knows nothing.
     """
-    library = Library(config, checked_folders(folders))
+    library = Library(config, checked_folders(folders), rules=rules)
     catalogs = list(dict.fromkeys(library.catalog(profile) for profile in sorted(profiles)))
     found = (catalog.find(name) for catalog in catalogs for name in ran)
     used = {skill.real_path for skill in found if skill is not None}
@@ -41,6 +45,6 @@ def _index_lines(catalog: Catalog) -> Iterator[tuple[Skill, str, str]]:
                 data = read_bytes(skill.path)
             except OSError:
                 continue
-            listing = RULES[scan.root.host or "spec"].read(scan.root, skill, data)
+            listing = scan.root.rules.listing(scan.root, skill, data)
             if not listing.hidden:
                 yield skill, listing.name, f"- {listing.name}: {listing.shown}\n"

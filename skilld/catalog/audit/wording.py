@@ -54,7 +54,7 @@ def lost_trigger(description: str, kept_chars: int) -> Finding | None:
 
 
 def style(name: str, description: str) -> Iterator[Finding]:
-    """Hermes' rules for authors: one plain sentence that does not spend its room on the name."""
+    """One plain sentence that does not spend its room on the name."""
     text = _flat(description)
     if ends := len(_SENTENCE_END.findall(text)):
         yield Finding("many-sentences", f"{ends + 1} sentences, where one is wanted", description)

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Sequence
 from msgspec import Struct
 
 from skilld.catalog.catalog import Catalog
-from skilld.catalog.loading.jobs import Job
 from skilld.catalog.loading.lane import first_plan
 from skilld.catalog.loading.lines import Index
 from skilld.catalog.loading.results import Absent, Load, Reason
 from skilld.catalog.loading.snapshot import Snapshot, as_text
+from skilld.catalog.rules import Job
 from skilld.config import Config
 from skilld.model import TIERS, Tier
 
@@ -99,13 +99,13 @@ def measure(
 
 
 def _without_plan(snapshot: Snapshot) -> dict[str, int]:
-    """Hermes alone lists a skill that is marked `disable-model-invocation`."""
     index = Index()
+    lists_all = any(scan.root.rules.lists_manual_skills for scan in snapshot.catalog.scans)
     lines = ((path, skill, snapshot.lines[path]) for path, skill in snapshot.skills.items())
     return {
         as_text(path): index.add(line)
         for path, skill, line in lines
-        if line.heading or not skill.manual_only
+        if lists_all or not skill.manual_only
     }
 
 
@@ -119,7 +119,7 @@ def _sums(rows: Sequence[SkillRow]) -> tuple[Tokens, Tokens]:
 
 
 def _job_row(job: Job, snapshot: Snapshot) -> JobRow:
-    # `find` also knows the shared folders, which Hermes does not read.
+    # `find` also knows the shared folders, which the job's host does not read.
     own = snapshot.lines
     found = {n: s for n in job.skills if (s := snapshot.catalog.find(n)) and s.path in own}
     needed = {

@@ -6,9 +6,9 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from skilld.catalog.catalog import Catalog
-from skilld.catalog.loading.lines import Line, line_of
 from skilld.catalog.loading.results import Absent
 from skilld.catalog.loading.tiers import is_explicit_only, priority_of, tier_of
+from skilld.catalog.rules import Line
 from skilld.catalog.skill import Skill
 from skilld.model import TIERS, Manifest
 
@@ -43,7 +43,7 @@ class Snapshot:
     @cached_property
     def lines(self) -> dict[str, Line]:
         scans = reversed(self.catalog.scans)
-        return {s.path: line_of(scan.root, s) for scan in scans for s in scan.skills}
+        return {s.path: scan.root.rules.line(scan.root, s) for scan in scans for s in scan.skills}
 
     @cached_property
     def left_out(self) -> list[Absent]:

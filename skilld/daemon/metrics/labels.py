@@ -3,7 +3,7 @@
 from typing import Final
 
 from skilld.daemon.metrics.families import Labels
-from skilld.model import HOSTS
+from skilld.hosts import HOSTS
 from skilld.text import NO_SKILL, plain
 
 MAX_SKILL_SETS: Final = 1000

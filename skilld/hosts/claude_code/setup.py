@@ -74,7 +74,7 @@ class _ClaudeCode(Setup):
 
     def tier_overrides(self, config: "Config") -> dict[str, str]:
         # The catalog is slow to import, and nothing else here needs it.
-        from skilld.catalog.loading.overrides import tier_overrides
+        from skilld.hosts.claude_code.overrides import tier_overrides
 
         return tier_overrides(config)
 

@@ -18,6 +18,7 @@ from statistics import mean
 
 from skilld.catalog.library import Library
 from skilld.config import Config
+from skilld.hosts import rulebook
 from skilld.hosts.hermes.adapter.index_block import block_in, names_in
 from skilld.hosts.hermes.adapter.index_text import bodies_in
 from skilld.hosts.hermes.adapter.plugin import Plugin
@@ -36,7 +37,7 @@ def phrases(text):
 
 
 def check_labels(requests, library):
-    catalog = Library(Config(), [library]).catalog("default")
+    catalog = Library(Config(), [library], rules=rulebook()).catalog("default")
     for request in filter(lambda request: request["skill"], requests):
         skill = catalog.find(request["skill"])
         if skill is None:

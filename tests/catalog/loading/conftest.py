@@ -5,6 +5,7 @@ from skilld.catalog.loading.activation import activate
 from skilld.catalog.loading.lane import Lane
 from skilld.catalog.loading.snapshot import Snapshot
 from skilld.config.file import parse_config
+from skilld.hosts import rulebook
 from tests.support.daemon import write_skill
 
 
@@ -23,7 +24,9 @@ class Conversation:
         return write_skill(self.library, name, frontmatter, body="x" * 4 * tokens, **parts)
 
     def plan(self, prompt=None, transport=None, tools=None, loaded=None):
-        snapshot = Snapshot(Library(self.config, [self.library]).catalog("default"))
+        snapshot = Snapshot(
+            Library(self.config, [self.library], rules=rulebook()).catalog("default")
+        )
         self.lane = self.lane or Lane(snapshot)
         self.lane.snapshot = snapshot
         self.lane.describe(transport, tools)

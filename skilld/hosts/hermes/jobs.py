@@ -5,9 +5,8 @@ import re
 from pathlib import Path
 from typing import Any, Final
 
-from msgspec import Struct
-
 from skilld.catalog import yaml_tree
+from skilld.catalog.rules import Job
 from skilld.catalog.skill import read_bytes
 from skilld.decoding import decode
 from skilld.errors import SkilldError
@@ -15,15 +14,7 @@ from skilld.errors import SkilldError
 MAX_JOBS_BYTES: Final = 32 * 1024 * 1024
 
 
-class Job(Struct, frozen=True):
-    name: str
-    schedule: str
-    enabled: bool
-    # As the job names them, with each bundle replaced by its members.
-    skills: tuple[str, ...]
-
-
-def read_jobs(home: str) -> list[Job]:
+def read_jobs(home: Path) -> list[Job]:
     """Raises: SkilldError, if the profile has a file of jobs that cannot be read."""
     path = Path(home, "cron", "jobs.json")
     if not path.is_file():
@@ -34,6 +25,8 @@ def read_jobs(home: str) -> list[Job]:
         # Hermes, too, accepts raw control characters and a bare list.
         stored = json.loads(decode(path.read_bytes()).text, strict=False)
         jobs = stored.get("jobs", []) if isinstance(stored, dict) else stored
+        if isinstance(jobs, dict):
+            jobs = list(jobs.values())  # By id, until Hermes repairs the file.
         if not isinstance(jobs, list) or not all(isinstance(job, dict) for job in jobs):
             raise ValueError("it holds no list of jobs")
     except (OSError, ValueError, RecursionError) as error:
@@ -80,4 +73,4 @@ def _bundles(folder: Path) -> dict[str, list[str]]:
 
 
 def _command(name: str) -> str:
-    return "-".join(re.findall("[a-z0-9]+", re.sub(r"[^a-z0-9 _-]", "", name.lower())))
+    return "-".join(re.findall(r"[^\W_]+", re.sub(r"[^\w -]", "", name.lower())))

@@ -1,0 +1,1 @@
+"""Harnez has no adapter. skilld only finds and audits its skills."""

@@ -1,0 +1,1 @@
+"""The shared folders of the Agent Skills specification, which stand for any other client."""
