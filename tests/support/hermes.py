@@ -100,14 +100,14 @@ class Hermes:
     def run(self, *words, **options):
         return self.finish(self.start(*words, **options))
 
-    def ask(self, prompt, **options):
-        """One turn, with every default toolset."""
-        return self.run("-z", prompt, **options)
+    def ask(self, prompt, *flags, **options):
+        """One turn, by default with every usual toolset."""
+        return self.run("-z", prompt, *flags, **options)
 
-    def cron_job(self, prompt, *skills, profile="default"):
+    def cron_job(self, prompt, *skills, profile="default", options=()):
         """Create a job, and return the words that run it at once."""
         flags = [word for skill in skills for word in ("--skill", skill)]
-        done = self.run("cron", "create", "every 1h", prompt, *flags, profile=profile)
+        done = self.run("cron", "create", "every 1h", prompt, *flags, *options, profile=profile)
         return "cron", "run", re.search(r"\b[0-9a-f]{12}\b", done.stdout)[0]
 
     def chat(self, *flags, **options):

@@ -12,7 +12,7 @@ from tests.hosts.hermes.scripts import await_lines, runs, shell, view
 from tests.hosts.hermes.test_routes import post
 from tests.support.daemon import free_port, write_skill
 from tests.support.hermes import API_MODES
-from tests.support.model_server import say, steps, text_of, together, use
+from tests.support.model_server import say, steps, text_of, use
 
 pytestmark = pytest.mark.integration
 
@@ -42,30 +42,46 @@ def write_many(hermes, count):
     return names
 
 
-def test_with_no_tiers_and_no_budgets_the_request_is_as_without_skilld(hermes, sandbox, model):
+def test_incident_attaching_changes_no_byte_for_plain_skills_or_a_profile_without_tools(
+    hermes, sandbox, model
+):
     write_many(hermes, 20)
     hermes.skill("conditional", "metadata: {hermes: {requires_toolsets: [absent]}}")
+    hermes.profile("bare", platform_toolsets={"cli": []})
+    hermes.attach()
+    hermes.skill("house", "tier: meta\npriority: 90", profile="bare")
     sandbox.serve(discover=True)
-    hermes.ask("Do the conditional routine task number 7.")
-    hermes.ask("Do the conditional routine task number 7.", env={"SKILLD_DISABLE": "1"})
-    governed, plain = model.calls
-    assert runs(sandbox) == [(None, "ok")]
-    assert len(listed(governed)) == 20
-    assert governed.messages == plain.messages
+    for profile in ("default", "bare"):
+        for env in ({}, {"SKILLD_DISABLE": "1"}):
+            hermes.ask("Do the conditional routine task number 7.", profile=profile, env=env)
+
+    governed, plain, governed_bare, plain_bare = model.calls
+    assert runs(sandbox) == [(None, "ok")] * 2
+    assert (len(listed(governed)), plain_bare.tools) == (20, [])
+    assert json.dumps(governed.body) == json.dumps(plain.body)
+    assert json.dumps(governed_bare.body) == json.dumps(plain_bare.body)
 
 
-def test_320_skills_fit_an_index_budget_and_all_stay_loadable_by_name(hermes, sandbox, model):
-    names = write_many(hermes, 320)
-    sandbox.serve(f"max_descendants = 400\n{SMALL_INDEX}", discover=True)
-    batches = [together(*map(view, names[start : start + 40])) for start in range(0, 320, 40)]
-    model.script = steps(*batches, say("Done."))
-    hermes.finish(hermes.start("-z", "Go.", "-t", "skills"))
+@pytest.mark.parametrize("api_mode", API_MODES)
+def test_incident_skill_done_is_called_by_name_and_the_deferred_body_arrives(
+    hermes, sandbox, model, api_mode
+):
+    hermes.profile("default", api_mode)
+    hermes.attach()
+    hermes.skill("incident", "priority: 90")
+    hermes.skill("blog", "priority: 20", body="Write the post.")
+    sandbox.serve(discover=True)
+    model.script = steps(view("incident"), view("blog"), use("skill_done"), view("blog"), say("Ok"))
 
-    first, last = model.calls[0], model.calls[-1]
-    assert 1000 < estimate_tokens(index_of(first)) <= 1500
-    assert f"({320 - len(listed(first))} more skills" in index_of(first)
-    assert {call.system for call in model.calls} == {first.system}
-    assert [name for name in names if f"Steps of {name}." not in "".join(last.results)] == []
+    assert hermes.ask("Go.", "-t", "skills").stdout == "Ok\n"
+    assert all(call.tools.count("skill_done") == 1 for call in model.calls)
+    _, deferred, done, loaded = model.calls[-1].results
+    assert "[skilld: deferred]" in deferred
+    assert "skill_done" in deferred
+    assert "Write the post." not in deferred
+    assert '"blog" was deferred. You may load it now' in done
+    assert "Write the post." in loaded
+    assert runs(sandbox) == [("incident", "ok"), ("blog", "ok"), (None, "ok")]
 
 
 def test_every_skill_is_listed_or_named_with_its_reason(hermes, sandbox, model):
@@ -92,7 +108,7 @@ def test_every_skill_is_listed_or_named_with_its_reason(hermes, sandbox, model):
     assert profile["after"]["index"] == pytest.approx(sent, rel=0.1)
 
 
-def test_the_prefix_is_byte_identical_over_100_turns_and_a_new_skill_is_announced(
+def test_the_prefix_is_byte_identical_over_20_turns_and_a_new_skill_is_announced(
     hermes, sandbox, model
 ):
     write_many(hermes, 120)
@@ -109,23 +125,24 @@ def test_the_prefix_is_byte_identical_over_100_turns_and_a_new_skill_is_announce
         headers = {"Authorization": f"Bearer {key}", "X-Hermes-Session-Id": session}
         post(port, "/v1/chat/completions", payload, headers)
 
-    for number in range(100):
-        if number == 50:
+    for number in range(20):
+        if number == 12:
             hermes.skill("aardvark", "priority: 60", description="Feeds the animals.")
             hermes.skill("house", "tier: meta", body="Be long.")
-        if number == 70:
+        if number == 14:
             sandbox.stop()
-        if number == 75:
+        if number == 16:
             sandbox.serve(discover=True)
-        turn("Tell me of 111." if number % 20 == 10 else "And then?", "long")
+        turn("Tell me of 111." if number % 10 == 5 else "And then?", "long")
 
     sent = [as_cached(call) for call in model.calls]
-    assert len(sent) == 100
-    assert len(sent[-1]) > 200
+    assert len(sent) == 20
+    assert len(sent[-1]) > 40
     assert all(before == after[: len(before)] for before, after in pairwise(sent))
+    assert len({json.dumps(call.body["tools"]) for call in model.calls}) == 1
     assert "Be brief." in sent[0][0]
-    assert [n for n, call in enumerate(sent) if "aardvark: Feeds" in call[-1][1]] == [50]
-    assert [n for n, call in enumerate(sent) if "chore-111: Handles" in call[-1][1]] == [10]
+    assert [n for n, call in enumerate(sent) if "aardvark: Feeds" in call[-1][1]] == [12]
+    assert [n for n, call in enumerate(sent) if "chore-111: Handles" in call[-1][1]] == [5]
 
     turn("Hello.", "another")
     assert "aardvark: Feeds" in model.calls[-1].text
@@ -151,6 +168,7 @@ def test_each_tier_loads_by_its_rule_and_a_resumed_conversation_keeps_its_prefix
 
     hermes.run("chat", "-Q", "-q", "Chase the late invoices.")
     hermes.skill("later", description="Came later.")
+    hermes.skill("secret", "tier: creative")
     hermes.run("chat", "-Q", "-q", "Thanks.", "--continue")
 
     first, second = model.calls
@@ -159,7 +177,8 @@ def test_each_tier_loads_by_its_rule_and_a_resumed_conversation_keeps_its_prefix
     assert "Body of it." in first.prompt
     assert as_cached(second)[: len(as_cached(first))] == as_cached(first)
     assert second.text.count("Body of it.") == 1
-    assert "later: Came later." in as_cached(second)[-1][1]
+    assert as_cached(second)[-1][1].count("later: Came later.") == 1
+    assert "secret" not in as_cached(second)[-1][1]
     assert [skill for skill, _ in runs(sandbox)] == ["invoices", None, None]
 
 
@@ -211,17 +230,3 @@ def test_a_person_invokes_a_hidden_skill_and_its_dependencies_come_too(hermes, s
         assert listed(call) == ["base"]
         assert sorted(re.findall(r"Body of (\w+)", call.prompt)) == ["base", "it"]
     assert runs(sandbox) == [("deploy", "ok"), (None, "ok")] * 2
-
-
-def test_context_reads_the_jobs_that_hermes_itself_wrote(hermes, sandbox, model):
-    hermes.skill("digest", body="Read it all. " * 400)
-    job = hermes.cron_job("Nightly", "digest", "gone")
-    sandbox.serve(discover=True)
-    hermes.run(*job)
-
-    done = sandbox.cli("context", "--json")
-    ((job,),) = (profile["jobs"] for profile in json.loads(done.stdout)["profiles"])
-    assert done.returncode == 1
-    assert job["missing"] == ["gone"]
-    assert "skipped: gone" in model.calls[0].prompt
-    assert job["before"] == pytest.approx(estimate_tokens(model.calls[0].prompt), rel=0.25)

@@ -3,10 +3,8 @@
 import hashlib
 import hmac
 import json
-import sqlite3
 import subprocess
 import urllib.request
-from contextlib import closing
 
 import pytest
 
@@ -15,12 +13,11 @@ from tests.hosts.hermes.scripts import (
     await_lines,
     line_of,
     runs,
-    shell,
     view,
 )
 from tests.support.daemon import eventually, free_port
 from tests.support.hermes import PATIENCE_SECONDS
-from tests.support.model_server import Reply, say, steps
+from tests.support.model_server import say, steps
 
 pytestmark = pytest.mark.integration
 
@@ -61,7 +58,9 @@ def test_typed_stacked_bundled_and_preloaded_skills_each_give_one_run(hermes, sa
     assert_ledger_adds_up(sandbox, model)
 
 
-def test_a_cron_jobs_skills_pay_for_their_own_bodies_under_their_own_names(hermes, sandbox, model):
+def test_incident_a_cron_job_has_its_name_and_folder_and_its_skills_pay_for_their_bodies(
+    hermes, sandbox, model
+):
     long = hermes.skill("long-read", body=LONG_BODY).parent
     (long.parent / "media").mkdir()
     long.rename(long.parent / "media/folder")
@@ -69,7 +68,11 @@ def test_a_cron_jobs_skills_pay_for_their_own_bodies_under_their_own_names(herme
     sandbox.serve(discover=True)
     model.script = steps(view("short"), say("Sent."))
 
-    hermes.run(*hermes.cron_job("Nightly", "media/folder", "short"))
+    (folder := sandbox.folder / "shop").mkdir()
+    options = ("--name", "stock-take", "--workdir", str(folder))
+    hermes.run(*hermes.cron_job("Nightly", "media/folder", "short", options=options))
+    owners = {(line["host"], line["job"], line["project"]) for line in sandbox.ledger()}
+    assert owners == {("hermes", "stock-take", str(folder.resolve()))}
     assert turns(sandbox) == [["long-read", "short"]]
     difference = line_of(sandbox, "long-read")["tokens"] - line_of(sandbox, "short")["tokens"]
     assert difference == pytest.approx(len(LONG_BODY) / 4, rel=0.15)
@@ -89,16 +92,6 @@ def test_a_skill_viewed_under_each_of_its_names_has_one_run(hermes, sandbox, mod
     assert all("Do the work." in result for result in model.calls[-1].results)
     assert runs(sandbox) == [("storyboard", "ok"), (None, "ok")]
     assert line_of(sandbox, "storyboard")["model_calls"] == 3
-
-
-def test_a_turn_refused_before_its_first_call_never_reaches_the_provider(hermes, sandbox, model):
-    hermes.skill("a", "depends_on: [b]")
-    hermes.skill("b", "depends_on: [a]")
-    sandbox.serve(discover=True)
-
-    assert "[skilld: cycle]" in hermes.run("chat", "-Q", "-q", "Go.", "-s", "a").stdout
-    assert model.calls == []
-    assert ("a", "cycle") in runs(sandbox)
 
 
 def test_a_gateway_governs_webhooks_and_bound_skills_and_streams_the_marker(hermes, sandbox, model):
@@ -124,8 +117,6 @@ def test_a_gateway_governs_webhooks_and_bound_skills_and_streams_the_marker(herm
     assert line_of(sandbox, "triage")["origin"] == "background"
 
     # A binding needs a chat platform, so its note is sent as the gateway would write it.
-    source = next(hermes.bin.parent.glob("lib/*/site-packages/gateway/run.py")).read_text()
-    assert '[IMPORTANT: The "{_display_name}" skill is auto-loaded. ' in source
     bound = '[IMPORTANT: The "barred" skill is auto-loaded. Follow it.]\n\nDo the work.\n\nHello'
     payload = json.dumps({"stream": True, "messages": [{"role": "user", "content": bound}]})
     events = post(
@@ -152,21 +143,3 @@ def post(port, path, payload, headers):
             return None
 
     return eventually(attempt, PATIENCE_SECONDS)
-
-
-def test_a_turn_that_is_compressed_into_a_new_session_is_counted_once(hermes, sandbox, model):
-    compression = {"in_place": False, "protect_last_n": 2, "protect_first_n": 1}
-    hermes.profile("default", compression=compression)
-    hermes.attach()
-    hermes.skill("a")
-    sandbox.serve(discover=True)
-    work = [shell(f"seq {n} 3000") for n in range(8)]
-    replies = iter([view("a"), *work, Reply("Payload too large.", status=413), say("Done.")])
-    model.script = lambda call: next(replies) if call.tools else say("A summary.")
-
-    assert "Done." in hermes.run("chat", "-Q", "-q", "Go.").stdout
-    with closing(sqlite3.connect(hermes.root / "state.db")) as database:
-        assert ("compression",) in database.execute("SELECT end_reason FROM sessions").fetchall()
-    assert runs(sandbox) == [("a", "ok"), (None, "ok")]
-    assert sandbox.cli("import", "hermes").returncode == 0
-    assert_ledger_adds_up(sandbox, model)

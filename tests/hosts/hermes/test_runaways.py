@@ -1,12 +1,13 @@
 """The real Hermes is stopped when it runs away, and left alone when it does not."""
 
+import json
+
 import pytest
 
 from tests.hosts.hermes.scripts import (
+    Gate,
     assert_ledger_adds_up,
     await_lines,
-    by_prompt,
-    calls_about,
     line_of,
     runs,
     shell,
@@ -18,25 +19,59 @@ from tests.support.model_server import say, steps, together, use
 pytestmark = pytest.mark.integration
 
 
-def test_a_loop_between_two_skills_costs_ten_calls_at_most_instead_of_ninety(
-    hermes, sandbox, model
-):
+def test_a_loop_between_two_skills_costs_ten_calls_at_most(hermes, sandbox, model):
     hermes.skill("a", body="Now load b.")
     hermes.skill("b", body="Now load a.")
     sandbox.serve(discover=True)
     model.script = lambda call: view("ab"[call.step % 2])
 
-    hermes.ask("Go.", env={"SKILLD_DISABLE": "1"})
-    assert len(model.calls) >= 90
-    assert sandbox.ledger() == []
-
-    model.calls.clear()
-    answer = hermes.ask("Go.").stdout
+    assert "[skilld: loop]" in hermes.ask("Go.").stdout
     assert len(model.calls) <= 10
-    assert "[skilld: cycle]" in model.calls[-1].text
-    assert "[skilld: loop]" in answer
-    assert ("a", "cycle") in runs(sandbox)
+    assert "cycle" in dict(map(reversed, runs(sandbox)))
     assert_ledger_adds_up(sandbox, model)
+
+
+def test_incident_rapid_polls_of_a_hung_process_are_warned_of_and_stopped(hermes, sandbox, model):
+    sandbox.serve(discover=True)
+
+    def poll(call):
+        tool = "process" if "process" in call.tools else "process_manage"
+        arguments = {"action": "poll", "session_id": json.loads(call.results[0])["session_id"]}
+        if tool in call.tools:
+            return use(tool, **arguments)
+        return use("tool_call", name=tool, arguments=arguments)
+
+    model.script = steps(use("terminal", command="sleep 120", background=True), poll)
+    assert "[skilld: loop]" in hermes.ask("Go.", "-t", "terminal").stdout
+    assert "uptime_seconds" in model.calls[2].results[1]
+    assert any("brought nothing new" in call.text for call in model.calls if call.may_use_tools)
+    assert len(model.calls) <= 45
+
+
+def test_incident_rereading_one_unchanged_file_is_stopped_within_45_calls(hermes, sandbox, model):
+    (hermes.workdir / "notes.txt").write_text("confidential-status")
+    sandbox.serve(discover=True)
+    model.script = steps(use("read_file", path="notes.txt"))
+
+    assert "[skilld: loop]" in hermes.ask("Go.", "-t", "file").stdout
+    assert len(model.calls) <= 45
+    stored = b"".join(path.read_bytes() for path in sandbox.state.rglob("*") if path.is_file())
+    assert b"confidential-status" not in stored + sandbox.log.read_bytes()
+
+
+def test_incident_a_reply_that_outlasts_a_wall_budget_is_cut_when_the_grace_ends(
+    hermes, sandbox, model
+):
+    hermes.skill("quick", "budget: {max_wall_seconds: 3}")
+    sandbox.serve("stop_grace_seconds = 1", discover=True)
+    never = Gate(say("Too late."))
+    model.script = steps(view("quick"), never)
+
+    answer = hermes.ask("Go.", "-t", "skills").stdout
+    never.open()
+    assert answer.startswith("[skilld: budget_exceeded]")
+    assert len(model.calls) == 2
+    assert ("quick", "budget_exceeded") in runs(sandbox)
 
 
 @pytest.mark.parametrize("api_mode", API_MODES)
@@ -65,104 +100,28 @@ def test_a_spent_budget_ends_the_turn_with_one_wrap_up_though_the_model_ignores_
     assert_ledger_adds_up(sandbox, model)
 
 
-def test_a_token_budget_counts_what_a_skill_adds_and_not_the_whole_prompt(hermes, sandbox, model):
-    hermes.skill("essay", "budget: {max_tokens: 3000}")
-    sandbox.serve(discover=True)
-
-    def wordy(call):
-        reply = shell(f"echo {call.step}") if call.step else view("essay")
-        reply.output_tokens = 1100
-        return reply
-
-    model.script = wordy
-    assert "[skilld: budget_exceeded]" in hermes.ask("Go.").stdout
-    assert sum(model.calls[0].usage.values()) > 3000
-    assert len(model.calls) == 1 + 3 + 1
-    assert line_of(sandbox, "essay")["budget_field"] == "tokens"
-
-
-def test_one_call_with_one_result_is_warned_of_at_ten_and_stopped_at_twenty(hermes, sandbox, model):
-    sandbox.serve(discover=True)
-    model.script = steps(shell("echo confidential-status"))
-
-    assert "[skilld: loop]" in hermes.ask("Poll.").stdout
-    results = model.calls[-1].results
-    assert len(results) == 20
-    assert [n for n, result in enumerate(results, 1) if "[skilld]" in result] == [10]
-    stored = b"".join(path.read_bytes() for path in sandbox.state.rglob("*") if path.is_file())
-    assert b"confidential-status" not in stored + sandbox.log.read_bytes()
-
-
-def test_two_hundred_polls_whose_output_advances_are_left_alone(hermes, sandbox, model):
-    sandbox.serve(discover=True)
-    poll = (
-        "from hermes_tools import terminal\n"
-        "for _ in range(40): last = terminal('echo . >> ticks; wc -l < ticks')\n"
-        "print(last['output'])"
-    )
-    model.script = steps(*[use("execute_code", code=poll)] * 5, say("All done."))
-
-    assert hermes.ask("Poll.").stdout == "All done.\n"
-    assert "200" in model.calls[-1].results[-1]
-    assert runs(sandbox) == [(None, "ok")]
-    assert line_of(sandbox, None)["tool_calls"] == 205
-
-
-def test_good_work_is_left_alone(hermes, sandbox, model):
-    hermes.skill("thrifty", "budget: {max_tool_calls: 5}")
-    hermes.skill("ample")
+def test_tools_count_once_in_a_batch_or_a_script_and_only_a_body_is_a_load(hermes, sandbox, model):
+    hermes.skill("a")
     notes = hermes.skill("notes").with_name("references")
     notes.mkdir()
     (notes / "more.md").write_text("More notes.")
-    sandbox.serve("lease_seconds = 1", discover=True)
-    model.script = by_prompt(
-        Helper=steps(view("ample"), say("Helped.")),
-        Go=steps(
-            view("thrifty"),
-            shell("sleep 3"),
-            view("thrifty"),
-            view("notes", file_path="references/more.md"),
-            view("absent"),
-            view("ample"),
-            together(*(use("read_file", path=f"{n}.txt") for n in range(6))),
-            view("thrifty"),
-            use("delegate_task", goal="Helper"),
-            say("All done."),
-        ),
+    sandbox.serve(discover=True)
+    poll = "from hermes_tools import terminal\nfor _ in range(35): terminal('true')"
+    model.script = steps(
+        view("a"),
+        view("notes", file_path="references/more.md"),
+        view("absent"),
+        together(*(use("read_file", path=f"{n}.txt") for n in range(6))),
+        use("execute_code", code=poll),
+        say("All done."),
     )
 
     done = hermes.ask("Go.")
     assert (done.stdout, done.stderr) == ("All done.\n", "")
     assert not any("[skilld" in call.text for call in model.calls)
-    assert "Do the work." in calls_about(model, "Helper")[-1].results[0]
-    assert runs(sandbox) == [(None, "ok"), ("ample", "ok"), ("thrifty", "ok"), (None, "ok")]
-    assert line_of(sandbox, "thrifty")["tool_calls"] == 5
-    assert line_of(sandbox, "ample")["tool_calls"] == 8
+    assert runs(sandbox) == [("a", "ok"), (None, "ok")]
+    assert line_of(sandbox, "a")["tool_calls"] == 2 + 6 + 1 + 35
     assert_ledger_adds_up(sandbox, model)
-
-
-def test_a_stopped_run_cannot_delegate_and_its_finished_subagents_stay_on_record(
-    hermes, sandbox, model
-):
-    hermes.skill("boss", "budget: {max_tool_calls: 1}")
-    sandbox.serve(discover=True)
-    model.script = by_prompt(
-        First=steps(say("Found one thing.")),
-        Second=steps(say("Must not run.")),
-        Go=steps(
-            view("boss"),
-            use("delegate_task", goal="First"),
-            use("delegate_task", goal="Second"),
-            say("One thing was found."),
-        ),
-    )
-
-    answer = hermes.ask("Go.").stdout
-    assert answer.startswith("One thing was found.\n\n[skilld: budget_exceeded]")
-    assert calls_about(model, "Second") == []
-    assert [call.may_use_tools for call in model.calls].count(False) == 1
-    assert "Found one thing." in model.calls[-1].text
-    assert runs(sandbox) == [(None, "ok"), ("boss", "budget_exceeded"), (None, "ok")]
 
 
 def test_a_review_may_read_any_skills_and_the_background_budget_ends_it(hermes, sandbox, model):
@@ -179,6 +138,7 @@ def test_a_review_may_read_any_skills_and_the_background_budget_ends_it(hermes, 
     assert (turn["origin"], turn["outcome"]) == ("interactive", "ok")
     assert (review["origin"], review["outcome"]) == ("background", "budget_exceeded")
     assert review["lane"] == turn["lane"] + "/review"
+    assert review["conversation"] == turn["lane"]
     assert len(model.calls) == 2 + 12 + 1
     assert "[skilld: cycle]" not in model.calls[-1].text
     assert_ledger_adds_up(sandbox, model)

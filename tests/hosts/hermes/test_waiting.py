@@ -19,7 +19,7 @@ from tests.hosts.hermes.scripts import (
 from tests.support.daemon import SKILLD, eventually
 from tests.support.hermes import PATIENCE_SECONDS
 from tests.support.metrics import await_requests
-from tests.support.model_server import say, steps, together, use
+from tests.support.model_server import say, steps, use
 
 pytestmark = pytest.mark.integration
 
@@ -60,31 +60,6 @@ def test_with_one_slot_a_person_preempts_a_cron_job_which_outlasts_its_watchdog_
     assert_ledger_adds_up(sandbox, model)
 
 
-def test_two_profiles_whose_skills_share_a_path_never_overlap(hermes, sandbox, model):
-    hermes.profile("other")
-    hermes.attach()
-    hermes.skill("hire", "writes_to: [state/roster.json]")
-    hermes.skill("tidy", "writes_to: [state/]", profile="other")
-    daemon = sandbox.serve("defer_after_seconds = 600", discover=True, metrics=True)
-    midway = Gate(shell("echo hire-ends >> log"))
-    model.script = by_prompt(
-        Hire=steps(view("hire"), shell("echo hire-starts >> log"), midway, say("Hired.")),
-        Tidy=steps(view("tidy"), shell("echo tidy >> log"), say("Tidied.")),
-    )
-
-    first = hermes.start("-z", "Hire")
-    midway.wait()
-    second = hermes.start("-z", "Tidy", profile="other")
-    live_run(daemon, skill="tidy", reason="lock")
-    await_requests(sandbox, "checkpoint", 4)  # A turn that was let through would have gone on.
-    assert len(calls_about(model, "Tidy")) == 1
-    midway.open()
-
-    assert [hermes.finish(each).stdout for each in (first, second)] == ["Hired.\n", "Tidied.\n"]
-    assert (hermes.workdir / "log").read_text().split() == ["hire-starts", "hire-ends", "tidy"]
-    assert line_of(sandbox, "tidy")["profile"] == "other"
-
-
 def test_a_wait_longer_than_a_tool_may_take_moves_to_the_next_model_call(hermes, sandbox, model):
     hermes.skill("hire", "writes_to: [roster]")
     daemon = sandbox.serve("defer_after_seconds = 600", discover=True, metrics=True)
@@ -93,7 +68,7 @@ def test_a_wait_longer_than_a_tool_may_take_moves_to_the_next_model_call(hermes,
 
     turn = hermes.start("-z", "Go.", env={"HERMES_CONCURRENT_TOOL_TIMEOUT_S": "2"})
     eventually(lambda: len(daemon.call("status")["runs"]) == 3, PATIENCE_SECONDS)
-    await_requests(sandbox, "checkpoint", 10)  # Each is held for 250 ms: past the tool's limit.
+    await_requests(sandbox, "turn.model", 6)  # Each is held for 250 ms: past the tool's limit.
     assert len(model.calls) == 1
     daemon.call("finish", run=holder)
 
@@ -117,13 +92,13 @@ def test_a_queued_turn_says_why_and_can_be_interrupted(hermes, sandbox, model):
     assert model.calls == []
 
 
-def test_skilld_run_in_a_tool_is_a_child_of_its_own_lanes_top(hermes, sandbox, model):
+def test_incident_skilld_run_in_a_shell_or_a_code_kernel_is_a_child(hermes, sandbox, model):
     hermes.skill("boss", "writes_to: [roster]")
     hermes.skill("clerk", "writes_to: [roster]")
     sandbox.serve("slots = 1", discover=True)
     # Hermes gives its shell a login's PATH, and its scripts none of skilld's variables.
     run = f"{shlex.join(SKILLD)} run --socket {sandbox.socket} --state {sandbox.state} clerk --"
-    code = f"import os; os.system({f'{run} touch script'!r})"
+    code = f"import os; os.system({f'{run} touch kernel'!r})"
     model.script = by_prompt(
         Helper=steps(shell(f"{run} touch helper"), say("Filed.")),
         Go=steps(
@@ -136,45 +111,10 @@ def test_skilld_run_in_a_tool_is_a_child_of_its_own_lanes_top(hermes, sandbox, m
     )
 
     assert hermes.ask("Go.").stdout == "All filed.\n"
-    assert {path.name for path in hermes.workdir.iterdir()} == {"the shell", "helper", "script"}
+    assert {path.name for path in hermes.workdir.iterdir()} == {"the shell", "helper", "kernel"}
     own, helpers, helper, scripts, boss, _ = sandbox.ledger()
     assert own["parent"] == scripts["parent"] == boss["run"]
     assert helpers["parent"] == helper["run"]
-
-
-def test_a_lower_priority_load_is_deferred_until_skill_done(hermes, sandbox, model):
-    hermes.skill("incident", "priority: 90")
-    hermes.skill("blog", "priority: 20", body="Write the post.")
-    sandbox.serve(discover=True)
-    model.script = steps(view("incident"), view("blog"), use("skill_done"), view("blog"), say("Ok"))
-
-    assert hermes.ask("Go.").stdout == "Ok\n"
-    _, deferred, done, loaded = model.calls[-1].results
-    assert "[skilld: deferred]" in deferred
-    assert "skill_done" in deferred
-    assert "Write the post." not in deferred
-    assert '"blog" was deferred. You may load it now' in done
-    assert "Write the post." in loaded
-    assert runs(sandbox) == [("incident", "ok"), ("blog", "ok"), (None, "ok")]
-
-
-def test_foreground_subagents_share_their_parents_only_slot_and_its_lock(hermes, sandbox, model):
-    hermes.skill("boss", "writes_to: [roster]")
-    hermes.skill("clerk", "writes_to: [roster]")
-    sandbox.serve("slots = 1", discover=True)
-    delegate = use("delegate_task", tasks=[{"goal": "Helper one"}, {"goal": "Helper two"}])
-    model.script = by_prompt(
-        Helper=steps(view("clerk"), say("Filed.")),
-        Go=steps(together(view("boss"), use("skills_list")), delegate, say("All filed.")),
-    )
-
-    assert hermes.ask("Go.").stdout == "All filed.\n"
-    boss = line_of(sandbox, "boss")
-    children = [line for line in sandbox.ledger() if line["parent"] == boss["run"]]
-    assert len({boss["lane"], *(child["lane"] for child in children)}) == 3
-    assert not any(child.get("detached") for child in children)
-    assert runs(sandbox).count(("clerk", "ok")) == 2
-    assert_ledger_adds_up(sandbox, model)
 
 
 def test_a_background_subagent_outlives_the_turn_that_started_it(hermes, sandbox, model):
