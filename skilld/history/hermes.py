@@ -21,7 +21,7 @@ from skilld.history.hermes_db import Bill, Database, Session
 from skilld.history.hermes_turns import HOST, lane_of, read_turns
 from skilld.history.spends import apportion, beyond, total_of
 from skilld.history.turns import Call, Passed, Subagent, Turn, turn_key
-from skilld.hosts.hermes.adapter.places import ORIGINS
+from skilld.hosts.hermes.adapter.places import ORIGINS, SIDE_MARK
 from skilld.hosts.hermes.profiles import profile_homes
 from skilld.model import DEFAULT_PROFILE, Origin, Spend
 
@@ -91,7 +91,7 @@ class _Profile:
                 begun = [turn for turn in turns if turn.start_ms <= child.start_ms] or turns[:1]
                 delegated = self.conversation(child, origin)
                 begun[-1].subagents.append(Subagent(child.start_ms, delegated))
-        side_jobs = [turn for session in sessions for turn in self._side_jobs(session, origin)]
+        side_jobs = list(self._side_jobs(sessions, origin))
         return [*turns, *self._settle(sessions, turns, origin), *side_jobs]
 
     def _turns(self, session: Session, origin: Origin) -> list[Turn]:
@@ -129,16 +129,24 @@ class _Profile:
         elif all_counted or self._books.has_turn(turn.key):
             self._passed.known_calls += turn.drop_calls()
 
-    def _side_jobs(self, session: Session, origin: Origin) -> Iterator[Turn]:
-        """No adapter sees these calls, so they have lanes of their own."""
-        for task in dict.fromkeys(bill.task for bill in session.bills if bill.task):
-            lane = f"{lane_of(session)}/{task}"
-            counted = self._books.spent_in([lane])
-            turn = self._bare_turn(session, origin, lane, counted)
-            bills = [bill for bill in session.bills if bill.task == task]
-            for call in _share(_unpaid(bills, counted), [], turn.start_ms):
-                turn.add(call)
-            yield turn
+    def _side_jobs(self, sessions: list[Session], origin: Origin) -> Iterator[Turn]:
+        """Hermes' own calls get lanes of their own, less what an adapter has counted of them.
+
+        That is whatever the conversation's lanes hold beyond the bills of its turns.
+        """
+        lanes = [lane_of(session) + mark for session in sessions for mark in ("", SIDE_MARK)]
+        turns_bills = (bill.spend for each in sessions for bill in each.bills if not bill.task)
+        surplus = beyond(self._books.spent_in(lanes), total_of(turns_bills))
+        for session in sessions:
+            for task in dict.fromkeys(bill.task for bill in session.bills if bill.task):
+                lane = f"{lane_of(session)}/{task}"
+                counted = self._books.spent_in([lane])
+                turn = self._bare_turn(session, origin, lane, counted)
+                bills = _unpaid([bill for bill in session.bills if bill.task == task], counted)
+                for call in _share(_unpaid(bills, surplus), [], turn.start_ms):
+                    turn.add(call)
+                surplus = beyond(surplus, total_of(bill.spend for bill in bills))
+                yield turn
 
     def _bare_turn(
         self, session: Session, origin: Origin, lane: str, mark: object, at_ms: int | None = None

@@ -35,6 +35,8 @@ def price_call(
     Raises:
         ValueError: `usage` cannot be read.
     """
+    if use.asked_model and _is_priced_as_asked(use, prices):
+        use = structs.replace(use, model=use.asked_model)
     parts = _parts(use)
     quotes = [quote_for(call.model, call.provider, prices, config) for call, _ in parts]
     assumed = _assumed_quote(config.unknown_models.rates)
@@ -103,6 +105,12 @@ def assumed_nano_usd(spend: Spend, config: Config) -> int:
     """What limits in dollars are charged for a plain call to an unknown model."""
     cost = _assumed_quote(config.unknown_models.rates).priced(spend, _PLAIN).cost_nano_usd
     return _unpriced(spend, cost, config).assumed_nano_usd
+
+
+def _is_priced_as_asked(use: ModelUse, prices: Prices) -> bool:
+    """An operator gives rates to the name in the agent's settings, which a reply may not repeat."""
+    asked, served = (prices.quote(name, use.provider) for name in (use.asked_model, use.model))
+    return asked is not None and (served is None or (asked.is_own and not served.is_own))
 
 
 def _parts(use: ModelUse) -> list[tuple[Call, Terms]]:

@@ -101,6 +101,7 @@ class ModelUse(Params, kw_only=True):
     tokens: Count | None = None
     usage: dict[str, Any] | None = None
     model: Text | None = None
+    asked_model: Text | None = None
     provider: Text | None = None
     cost_usd: Amount | None = None
     host_cost_usd: Amount | None = None

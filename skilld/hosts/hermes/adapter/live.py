@@ -47,6 +47,7 @@ class LiveTurn:
     def patience(self, seconds: float = math.inf) -> Callable[[Decision], bool]:
         """Waits for that long, or until an interrupt, and keeps Hermes' watchdogs quiet."""
         started, is_shown = time.monotonic(), False
+        has_audience = self.parent is None and self.place.get("origin") in (None, "interactive")
 
         def wait_on(decision: Decision) -> bool:
             nonlocal is_shown
@@ -55,7 +56,8 @@ class LiveTurn:
             while live is not None:  # Hermes gives up on a parent whose subagent seems stuck.
                 live.agent.keep_awake(f"waiting for skilld ({decision.reason})")
                 live = None if live.place.get("detached") else live.parent
-            if waited >= SHOW_WAIT_AFTER_SECONDS and not is_shown and decision.reason != "calling":
+            is_news = has_audience and not is_shown and decision.reason != "calling"
+            if is_news and waited >= SHOW_WAIT_AFTER_SECONDS:
                 is_shown = True
                 self.agent.show_status(f"skilld: {decision.message}")
             return waited < seconds and not (self.outcome or self.agent.is_interrupted)

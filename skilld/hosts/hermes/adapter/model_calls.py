@@ -46,7 +46,9 @@ def govern(live: LiveTurn, request: formats.Request, send: Send, call: Json) -> 
 
 def charge_for(response: Any, asked: Json, context_tokens: int | None = None) -> Json:
     """What to report of a reply: the model that served it, and its usage or else an estimate."""
-    charge = {**asked, "model": formats.served_model(response) or asked.get("model")}
+    charge = dict(asked)
+    if (served := formats.served_model(response)) and served != asked.get("model"):
+        charge |= {"model": served, "asked_model": asked.get("model")}
     if usage := formats.usage_of(response):
         return {**charge, "usage": usage}
     guess = {"tokens": formats.output_tokens(response), "context_tokens": context_tokens}

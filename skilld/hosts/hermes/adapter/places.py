@@ -5,8 +5,10 @@ from typing import Any
 
 HOST = "hermes"
 ORIGINS = {"cron": "cron", "curator": "background", "webhook": "background"}
-# These follow the lane of a review, and of a session in which another turn is still running.
+# These follow a session's lane: for a review, for side calls that belong to no turn, and for a turn
+# that begins while another is still running.
 REVIEW_MARK = "/review"
+SIDE_MARK = "/side"
 OVERLAP_MARK = "/overlap-"
 DEFAULT_NAME_CHARS = 50
 

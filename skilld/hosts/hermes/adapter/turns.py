@@ -159,7 +159,7 @@ class Turns:
         """To the session's last turn, or else to one of their own."""
         turn = self._ended.get(session) if session else None
         if turn is None:
-            own = {"lane": place["lane"] + "/side", "conversation": place["lane"]}
+            own = {"lane": place["lane"] + places.SIDE_MARK, "conversation": place["lane"]}
             turn = self._client.turn(**place | own | place_from_environment())
             turn.poll(wait=False)
         self._hand_over_side_calls(session, turn)
