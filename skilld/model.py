@@ -56,6 +56,9 @@ class Manifest(Struct, frozen=True, omit_defaults=True, gc=False):
     writes_to: tuple[str, ...] = ()
     depends_on: tuple[str, ...] = ()
     transports: tuple[str, ...] = ()
+    # Only the operator sets these.
+    on_budget: Literal["stop", "hold"] | None = None
+    hold_seconds: float | None = None
 
 
 class Spend(Struct, omit_defaults=True, gc=False):
@@ -160,6 +163,23 @@ class Answer(Struct, omit_defaults=True, gc=False):
     read: bool = False
     warning: str | None = None
     partials: "list[Partial] | None" = None
+
+
+class PauseRule(Struct, frozen=True, omit_defaults=True, gc=False):
+    """The work that `skilld pause` holds. `None` is any."""
+
+    origin: Origin | None = None
+    profile: str | None = None
+    job: str | None = None
+
+
+class QuotaReading(Struct, frozen=True, gc=False):
+    """How full a subscription's window is, and the Unix time at which it resets."""
+
+    provider: str
+    window: str
+    used_percent: float
+    resets_ms: int
 
 
 class TurnSkill(Struct, frozen=True, omit_defaults=True, gc=False):

@@ -102,6 +102,7 @@ class CapStatus(Struct, gc=False):
     spent: Figures
     reserved: Figures
     left: Figures
+    action: str = "stop"
 
 
 class StoryLine(Struct, gc=False):

@@ -5,7 +5,7 @@ from typing import Final
 
 from msgspec import Struct
 
-from skilld import tables
+from skilld import periods, tables
 from skilld.cli.live import columns, meters
 from skilld.cli.live.remote import Remote
 from skilld.cli.options import add_json
@@ -15,7 +15,7 @@ from skilld.model import BudgetField
 from skilld.status import CapStatus
 from skilld.text import plain
 
-CAPPED: Final[tuple[BudgetField, ...]] = ("cost_usd", "tokens", "billed_tokens")
+CAPPED: Final[tuple[BudgetField, ...]] = ("cost_usd", "tokens", "billed_tokens", "model_calls")
 
 
 class _Caps(Struct):
@@ -76,8 +76,9 @@ def _print(action: str, caps: list[CapStatus]) -> None:
         return
     if action != "show":
         done = {"raise": "Raised", "reset": "Reset"}[action]
-        print(
-            plain(f"{done} {caps[0].name} for the rest of {meters.window(caps[0].per)}."),
-            end="\n\n",
+        per = caps[0].per
+        span = (
+            f"the next {per}" if periods.rolling_ms(per) else f"the rest of {periods.spelled(per)}"
         )
+        print(plain(f"{done} {caps[0].name} for {span}."), end="\n\n")
     print(*tables.fitted(columns.CAPS, columns.cap_limits(caps), output_width()), sep="\n")

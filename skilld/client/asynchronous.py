@@ -185,6 +185,12 @@ class AsyncTurn(BaseTurn):
     ) -> Decision:
         return await drive(self._link, self._poll(idle, approval, wait))
 
+    async def quota(
+        self, provider: str, window: str, used_percent: float, resets_in_ms: int
+    ) -> None:
+        reading = {"used_percent": used_percent, "resets_in_ms": max(resets_in_ms, 0)}
+        await drive(self._link, self._quota(provider=provider, window=window, **reading))
+
     async def end(self, outcome: Outcome = "ok") -> None:
         with running_loop().shield():
             await drive(self._link, self._end(outcome))

@@ -176,6 +176,11 @@ class Turn(BaseTurn):
         """Send what is unsent. With `idle` nothing is in flight, so it may have to wait."""
         return drive(self._link, self._poll(idle, approval, wait))
 
+    def quota(self, provider: str, window: str, used_percent: float, resets_in_ms: int) -> None:
+        """Pass on how full a subscription's window is, as the provider last said."""
+        reading = {"used_percent": used_percent, "resets_in_ms": max(resets_in_ms, 0)}
+        drive(self._link, self._quota(provider=provider, window=window, **reading))
+
     def end(self, outcome: Outcome = "ok") -> None:
         """End the turn's runs. It may be repeated, to hand in usage that came late."""
         drive(self._link, self._end(outcome))

@@ -216,6 +216,14 @@ class BaseTurn:
         decision = yield from self._decide("turn.poll", params, wait and idle, is_permit=idle)
         return decision or Decision({"verdict": "go"})
 
+    def _quota(self, **reading: Any) -> Steps[None]:
+        """A reading that is not delivered is dropped, since the next call brings a newer one."""
+        try:
+            self._link.check_not_resting()
+            yield self._connections, "quota", reading
+        except (DaemonUnavailable, RequestError):
+            return
+
     def _end(self, outcome: Outcome) -> Steps[None]:
         self.after_shell()
         self._link.leases.forget(self)

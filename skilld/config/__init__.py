@@ -3,12 +3,12 @@
 import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, TypeVar
 from zoneinfo import ZoneInfo
 
 from msgspec import Meta, Struct, structs
 
-from skilld import amounts
+from skilld import amounts, periods
 from skilld.model import DEFAULT_TIER, UNLIMITED, Budget, Manifest, Origin, Tier
 
 Priority = Annotated[int, Meta(ge=0, le=100)]
@@ -22,6 +22,11 @@ Dollars = Annotated[float, Meta(ge=0, le=10**9, extra={"read": amounts.dollars})
 # Not a count, or "6m" would be six million days.
 Days = Annotated[int, Meta(ge=1, le=10**9)]
 Name = Annotated[str, Meta(min_length=1, max_length=100)]
+Globs = str | tuple[str, ...] | None
+Folder = Annotated[str, Meta(extra={"is_folder": True})]
+Each = Literal["skill", "tier", "profile", "origin", "conversation", "job", "project", "host"]
+OnBudget = Literal["stop", "hold"]
+Table = TypeVar("Table")
 Scope = Literal["local", "fleet"]
 OutageRule = Literal["share", "allow", "stop"]
 
@@ -54,15 +59,29 @@ class SkillSection(TierSection, frozen=True):
     writes_to: tuple[str, ...] | None = None
     depends_on: tuple[str, ...] | None = None
     transports: tuple[str, ...] | None = None
+    on_budget: OnBudget | None = None
+    hold_seconds: Period | None = None
 
 
 class ProfileSection(Section, frozen=True):
     max_priority: Priority = 100
+    skills: dict[str, SkillSection] = {}
 
 
-class OriginSection(ProfileSection, frozen=True):
-    priority: Priority | None = None
+class OriginSection(TierSection, frozen=True):
+    max_priority: Priority = 100
+    on_budget: OnBudget | None = None
+    hold_seconds: Period | None = None
+
+
+class JobSection(Section, frozen=True):
+    """`budget` is for each run of the job, with all that it calls."""
+
     budget: BudgetSection = BudgetSection()
+    overlap: Literal["allow", "skip"] | None = None
+    pause_after_failures: Positive | None = None
+    on_budget: OnBudget | None = None
+    hold_seconds: Period | None = None
 
 
 class LoadingSection(Section, frozen=True):
@@ -111,22 +130,79 @@ class SubscriptionsSection(Section, frozen=True):
         return any(fits(name, glob) for name, globs in named for glob in globs)
 
 
-class CapSection(Section, frozen=True):
+class Filters(Section, frozen=True, kw_only=True):
+    """Which work a rule is for. Each takes a name or a glob, or a list of them."""
+
+    origin: Origin | tuple[Origin, ...] | None = None
+    profile: Globs = None
+    host: Globs = None
+    job: Globs = None
+    project: Folder | tuple[Folder, ...] | None = None
+    skill: Globs = None
+    tier: Tier | tuple[Tier, ...] | None = None
+    provider: Globs = None
+    model: Globs = None
+
+    @property
+    def names_calls(self) -> bool:
+        """Whether it is only for some of a run's model calls."""
+        return self.provider is not None or self.model is not None
+
+    def fits_run(self, run: Any) -> bool:
+        """`run` has an attribute for each filter, apart from `provider` and `model`."""
+        return (
+            fits(run.origin, self.origin)
+            and fits(run.profile, self.profile)
+            and fits(run.host, self.host)
+            and fits(run.job, self.job)
+            and fits(run.skill, self.skill)
+            and fits(run.tier, self.tier)
+            and (
+                fits(run.project, self.project)
+                or fits(run.project and run.project.rpartition("/")[2], self.project)
+            )
+        )
+
+    def fits_call(self, provider: str | None, model: str | None) -> bool:
+        return fits(provider, self.provider) and fits(model, self.model)
+
+
+class CapSection(Filters, frozen=True, kw_only=True):
     name: Name
-    per: Literal["hour", "day", "week", "month"]
-    skill: str | None = None
-    tier: Tier | None = None
-    profile: str | None = None
-    origin: Origin | None = None
-    each: Literal["skill", "tier", "profile", "origin"] | None = None
+    per: Annotated[str, Meta(extra={"read": periods.read})]
+    each: Each | None = None
     max_cost_usd: Dollars | None = None
     max_tokens: Count | None = None
     max_billed_tokens: Count | None = None
+    max_model_calls: Count | None = None
+    action: Literal["stop", "warn"] = "stop"
     scope: Scope = "local"
 
     def __post_init__(self) -> None:
-        if self.max_cost_usd is self.max_tokens is self.max_billed_tokens is None:
-            raise ValueError("a cap needs max_cost_usd, max_tokens or max_billed_tokens")
+        if self.budget == UNLIMITED:
+            raise ValueError(
+                "a cap needs max_cost_usd, max_tokens, max_billed_tokens or max_model_calls"
+            )
+        try:
+            periods.rolling_ms(self.per)
+        except ValueError as error:
+            raise ValueError(f"per {error}") from None
+
+    @property
+    def budget(self) -> Budget:
+        return Budget(
+            max_tokens=self.max_tokens,
+            max_model_calls=self.max_model_calls,
+            max_cost_usd=self.max_cost_usd,
+            max_billed_tokens=self.max_billed_tokens,
+        )
+
+
+class QuotaReserveSection(Filters, frozen=True, kw_only=True):
+    """Keeps the end of a subscription's window for the work that it does not match."""
+
+    above_percent: Annotated[float, Meta(ge=0, le=100)]
+    window: Globs = None
 
 
 class ProviderLimitSection(Section, frozen=True):
@@ -192,11 +268,13 @@ class Config(Section, frozen=True):
     tiers: dict[Tier, TierSection] = {}
     origins: dict[Origin, OriginSection] = {}
     profiles: dict[str, ProfileSection] = {}
+    jobs: dict[str, JobSection] = {}
     max_loaded_tokens_per_tier: dict[Tier, Count] = {}
     loading: LoadingSection = LoadingSection()
     ledger: LedgerSection = LedgerSection()
     timezone: str | None = None
     caps: tuple[CapSection, ...] = ()
+    quota_reserves: tuple[QuotaReserveSection, ...] = ()
     provider_limits: tuple[ProviderLimitSection, ...] = ()
     fleet: FleetSection | None = None
     prices: dict[str, PriceSection] = {}
@@ -217,10 +295,16 @@ class Config(Section, frozen=True):
 
     def manifest_for(self, name: str, written: Manifest, aliases: Sequence[str] = ()) -> Manifest:
         """Lay `[skills]` over the skill's own manifest, and that over `[tiers]`."""
-        manifest = written
-        for section in self._sections_for(name, aliases):
-            fields = _declared(section) | {"budget": section.budget.over(manifest.budget)}
-            manifest = structs.replace(manifest, **fields)
+        return self._with_tier(_laid_over(written, _fitting(self.skills, name, aliases)))
+
+    def for_profile(self, profile: str, name: str, manifest: Manifest) -> Manifest:
+        """Lay `[profiles.PROFILE.skills]` over what `manifest_for` gave."""
+        section = self.profiles.get(profile)
+        if section is None or not section.skills:
+            return manifest
+        return self._with_tier(_laid_over(manifest, _fitting(section.skills, name)))
+
+    def _with_tier(self, manifest: Manifest) -> Manifest:
         tier = self.tiers.get(manifest.tier or DEFAULT_TIER)
         if tier is None:
             return manifest
@@ -229,6 +313,14 @@ class Config(Section, frozen=True):
             priority=tier.priority if manifest.priority is None else manifest.priority,
             budget=structs.replace(tier.budget.over(UNLIMITED), **_declared(manifest.budget)),
         )
+
+    def job_section(self, name: str | None) -> JobSection:
+        """Every `[jobs]` table that fits the job, laid over each other."""
+        merged = JobSection()
+        for section in _fitting(self.jobs, name) if name and self.jobs else ():
+            budget = structs.replace(merged.budget, **_declared(section.budget))
+            merged = structs.replace(merged, **_declared(section) | {"budget": budget})
+        return merged
 
     def _check_limits(
         self, kind: str, sections: tuple[CapSection | ProviderLimitSection, ...]
@@ -242,13 +334,23 @@ class Config(Section, frozen=True):
                 raise ValueError(message)
             names.add(section.name)
 
-    def _sections_for(self, name: str, aliases: Sequence[str]) -> list[SkillSection]:
-        """Weakest first: globs in the file's order, the skill's aliases, then its own name."""
-        matches = [glob for glob in self.skills if fits(name, glob)] + list(aliases)
-        return [self.skills[glob] for glob in sorted(matches, key=lambda glob: glob == name)]
+
+def _fitting(tables: dict[str, Table], name: str, aliases: Sequence[str] = ()) -> list[Table]:
+    """Weakest first: globs in the file's order, the aliases, then the name itself."""
+    matches = [glob for glob in tables if fits(name, glob)] + list(aliases)
+    return [tables[glob] for glob in sorted(matches, key=lambda glob: glob == name)]
 
 
-def fits(name: str | None, glob: str | None) -> bool:
+def _laid_over(manifest: Manifest, sections: list[SkillSection]) -> Manifest:
+    for section in sections:
+        fields = _declared(section) | {"budget": section.budget.over(manifest.budget)}
+        manifest = structs.replace(manifest, **fields)
+    return manifest
+
+
+def fits(name: str | None, glob: Globs) -> bool:
+    if isinstance(glob, tuple):
+        return any(fits(name, each) for each in glob)
     return glob is None or (name is not None and (name == glob or fnmatchcase(name, glob)))
 
 

@@ -64,8 +64,10 @@ def parse_config(data: bytes, path: str) -> Config:
     if bad_line and not _is_harmed_only_in_comments(text, path):
         raise UsageError(f"{path}:{bad_line}: the file is {not_utf8}; save it as UTF-8")
     table = _table(text, path)
+    # A project's path may begin with `~`, which is valid as it stands and still needs respelling.
     with suppress(msgspec.ValidationError):
-        return msgspec.convert(table, Config)
+        if "project" not in text:
+            return msgspec.convert(table, Config)
     # Most files need neither, and every command pays for an import.
     from skilld.config.faults import faults
     from skilld.config.spellings import respelled

@@ -3,11 +3,10 @@
 It goes by each setting's type, so a new key needs nothing here.
 """
 
-from typing import Any, Final
+import os
+from typing import Any
 
 from msgspec import inspect
-
-_PERIODS: Final = {"hourly": "hour", "daily": "day", "weekly": "week", "monthly": "month"}
 
 
 def respelled(table: dict[str, Any], schema: type) -> dict[str, Any]:
@@ -22,13 +21,13 @@ def _respell(value: Any, kind: inspect.Type) -> Any:
                 return read(value)
             except ValueError as error:
                 return error
+        case inspect.Metadata(extra={"is_folder": True}), str():
+            return os.path.normpath(os.path.expanduser(value))
         case inspect.Metadata(type=inner), _:
             return _respell(value, inner)
         case inspect.UnionType(types=members), _:
             for member in members:
                 value = _respell(value, member)
-        case inspect.LiteralType(values=choices), str() if _PERIODS.get(value.lower()) in choices:
-            return _PERIODS[value.lower()]
         case inspect.StructType(fields=fields), dict():
             known = (field for field in fields if field.encode_name in value)
             return value | {f.encode_name: _respell(value[f.encode_name], f.type) for f in known}

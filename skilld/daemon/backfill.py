@@ -134,7 +134,7 @@ class Backfills:
             timestamp(done_seconds),
             params.wall_ms,
             params.tool_calls,
-            periods_holding(done_seconds, self._driver.config.timezone),
+            periods_holding(done_seconds, self._driver.config),
         )
         self._driver.tell(event)
         return {"recorded": is_new}

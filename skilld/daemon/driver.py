@@ -29,7 +29,7 @@ from skilld.kernel.turns.events import TurnEvent
 from skilld.model import Answer, Record, TurnAnswer
 from skilld.timestamps import timestamp
 
-NO_WINDOWS: Final = Windows({}, 0, 0)
+NO_WINDOWS: Final = Windows(Calendar({}), 0, 0)
 # No timer counts the machine's sleep, so the real time is read this often while a call waits on it.
 # The two clocks may also drift this far apart before the kernel is told.
 REAL_TIME_MS: Final = 1000
@@ -147,7 +147,7 @@ class Driver:
                         self.survive("pass on what happened", error)
         if (next_ms := self.board.timers.next_ms) is not None:
             self._wake_by(next_ms)
-        if self.board.provider_waiters or self.board.room_waiters:
+        if self.board.provider_waiters or self.board.room_waiters or self.board.parked:
             self._wake_by(self.board.now_ms + REAL_TIME_MS)
 
     async def run_timers(self) -> None:
@@ -168,8 +168,8 @@ class Driver:
         unix_seconds, windows = time.time(), self._windows
         is_current = windows.start_seconds <= unix_seconds < windows.end_seconds
         if self.board.caps.sections and not is_current:
-            self._windows = windows_at(unix_seconds, self.config.timezone)
-            self._handle(Calendar(self._windows.by_period), now_ms)
+            self._windows = windows_at(unix_seconds, self.config)
+            self._handle(self._windows.calendar, now_ms)
         unix_offset_ms = int(unix_seconds * 1000) - now_ms
         if abs(unix_offset_ms - self.unix_offset_ms) >= REAL_TIME_MS:
             self.unix_offset_ms = unix_offset_ms

@@ -1,15 +1,18 @@
 """The methods with which operators look and steer."""
 
 from collections.abc import Callable
+from typing import Final
 
 from skilld import __version__, protocol
 from skilld.daemon.driver import Driver
 from skilld.daemon.rpc import Method, Request, Wait
 from skilld.kernel import events, views
 from skilld.kernel.amounts import limits_of
-from skilld.model import Answer, Budget
+from skilld.model import Answer, Budget, PauseRule, QuotaReading
 from skilld.protocol import ProtocolError
 from skilld.status import CapStatus, Explanation
+
+MAX_PAUSES: Final = 1000
 
 
 class OperatorMethods:
@@ -26,6 +29,9 @@ class OperatorMethods:
             "kill": Method(protocol.OfRun, self._kill),
             "renice": Method(protocol.Renice, self._renice),
             "extend": Method(protocol.Extend, self._extend),
+            "pause": Method(protocol.Pause, self._pause),
+            "resume": Method(protocol.Pause, self._resume),
+            "quota": Method(protocol.Quota, self._quota),
             "caps": Method(protocol.Params, self._caps, lambda _: refresh_fleet),
             "adjust_cap": Method(protocol.AdjustCap, self._adjust_cap, lambda _: refresh_fleet),
         }
@@ -63,6 +69,22 @@ class OperatorMethods:
         )
         return self._driver.ask(events.Extend(params.run, limits_of(extra)))
 
+    def _pause(self, params: protocol.Pause, _: Request) -> dict[str, list[PauseRule]]:
+        if len(self._driver.board.pauses) >= MAX_PAUSES:
+            message = f"There are {MAX_PAUSES:,} pauses already. Resume some, or use a glob."
+            raise ProtocolError(protocol.INVALID_PARAMS, message)
+        self._driver.tell(events.Pause(PauseRule(params.origin, params.profile, params.job)))
+        return {"pauses": self._driver.board.pauses}
+
+    def _resume(self, params: protocol.Pause, _: Request) -> dict[str, list[PauseRule]]:
+        self._driver.tell(events.Resume(PauseRule(params.origin, params.profile, params.job)))
+        return {"pauses": self._driver.board.pauses}
+
+    def _quota(self, params: protocol.Quota, _: Request) -> dict[str, list[QuotaReading]]:
+        reading = params.provider, params.window, params.used_percent, params.resets_in_ms
+        self._driver.tell(events.Quota(*reading))
+        return {"quotas": self._driver.board.quotas}
+
     def _caps(self, *_: object) -> dict[str, list[CapStatus]]:
         self._driver.catch_up()
         return {"caps": views.caps(self._driver.board)}
@@ -73,7 +95,7 @@ class OperatorMethods:
             known = ", ".join(caps) or "none"
             message = f"There is no cap `{params.name}`. The caps are: {known}."
             raise ProtocolError(protocol.INVALID_PARAMS, message)
-        for field in ("tokens", "billed_tokens", "cost_usd"):
+        for field in ("tokens", "billed_tokens", "cost_usd", "model_calls"):
             if getattr(params, field) and getattr(caps[params.name], f"max_{field}") is None:
                 message = f"The cap `{params.name}` has no max_{field} to raise."
                 raise ProtocolError(protocol.INVALID_PARAMS, message)
@@ -81,6 +103,7 @@ class OperatorMethods:
             max_tokens=params.tokens,
             max_billed_tokens=params.billed_tokens,
             max_cost_usd=params.cost_usd,
+            max_model_calls=params.model_calls,
         )
         self._driver.tell(
             events.AdjustCap(params.name, params.each, params.reset, limits_of(extra))

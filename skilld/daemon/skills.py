@@ -7,6 +7,7 @@ import trio
 from msgspec import structs
 
 from skilld.catalog.library import Catalog, Library
+from skilld.config import CapSection
 from skilld.daemon import lock_paths
 from skilld.daemon.driver import Driver
 from skilld.daemon.rpc import Wait
@@ -56,6 +57,7 @@ class Skills:
             return None
         self._resolve_caps()
         name, manifest, cycle = self._catalog(place).policy(name, self._unlisted)
+        manifest = self._driver.config.for_profile(place.profile or "default", name, manifest)
         if manifest.writes_to:
             lock_root = self._driver.config.lock_root
             paths = lock_paths.resolve(manifest.writes_to, place.workdir, lock_root)
@@ -84,15 +86,17 @@ class Skills:
     def _unlisted(self, name: str) -> Manifest:
         return self._driver.config.manifest_for(name, NO_MANIFEST)
 
+    def _with_own_names(self, cap: CapSection) -> CapSection:
+        if isinstance(cap.skill, tuple):
+            return structs.replace(cap, skill=tuple(map(self.library.own_name, cap.skill)))
+        return structs.replace(cap, skill=self.library.own_name(cap.skill)) if cap.skill else cap
+
     def _resolve_caps(self) -> None:
         """Give the kernel each cap's `skill` by its own name, as the library now has it."""
         config = self._driver.config
         if config is not self._resolved:
             self._written_caps = config.caps
-        caps = tuple(
-            structs.replace(cap, skill=self.library.own_name(cap.skill)) if cap.skill else cap
-            for cap in self._written_caps
-        )
+        caps = tuple(map(self._with_own_names, self._written_caps))
         if caps != config.caps:
             self._driver.configure(structs.replace(config, caps=caps))
         self._resolved = self._driver.config

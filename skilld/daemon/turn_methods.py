@@ -68,7 +68,7 @@ class TurnMethods:
             wall_ms=params.wall_ms,
         )
         if params.t is not None:
-            event.periods = periods_holding(ended_seconds, self._driver.config.timezone)
+            event.periods = periods_holding(ended_seconds, self._driver.config)
         return self._driver.ask_turn(event)
 
     def _model(self, params: turns.Model, request: Request) -> object:

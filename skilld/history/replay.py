@@ -102,8 +102,8 @@ class _Driver:
     def _turn_calendar(self, unix_seconds: float) -> None:
         """Only forwards: the kernel keeps just the current window and the one before."""
         if self._windows is None or unix_seconds >= self._windows.end_seconds:
-            self._windows = windows_at(unix_seconds, self._config.timezone)
-            self._kernel.handle(events.Calendar(self._windows.by_period), self._now_ms)
+            self._windows = windows_at(unix_seconds, self._config)
+            self._kernel.handle(self._windows.calendar, self._now_ms)
 
     def _take(self, step: Step) -> None:
         run = step.run

@@ -2,15 +2,19 @@
 
 from typing import Final
 
+from skilld.config import BudgetSection
 from skilld.kernel import (
     answers,
     budgets,
     deadlock,
     endings,
+    jobs,
     leases,
     moves,
+    parking,
     progress,
     refusals,
+    unusual,
     waits,
     wall,
 )
@@ -20,12 +24,13 @@ from skilld.kernel.dispatch import pass_slot, settle
 from skilld.kernel.events import Admit
 from skilld.kernel.inheritance import loan_to_children
 from skilld.kernel.run import Ending, Run, Stop
-from skilld.model import DEFAULT_TIER, ORIGIN_PRIORITY, UNLIMITED, Answer
+from skilld.model import DEFAULT_TIER, ORIGIN_PRIORITY, UNLIMITED, Answer, Manifest
 
 # A model that keeps asking for what it was refused spends a call on each try.
 MAX_CYCLE_REFUSALS: Final = 2
 MAX_REFUSALS: Final = 5
 MAX_COUNTERS: Final = 512
+DEFAULT_HOLD_SECONDS: Final = 900
 
 
 def admit(board: Board, event: Admit) -> Answer:
@@ -49,12 +54,14 @@ def admit(board: Board, event: Admit) -> Answer:
         _note_load(board, run, parent)
     why = refusals.impossible(board, run, parent)
     if why is None and (why := refusals.forbidden(board, event, run, parent)) and board.observing:
-        if why.reason == "too_many_descendants":
+        if why.reason == "too_many_descendants" and not (event.turn and event.follows):
             # The tree cannot grow, so the work goes on as a tree of its own.
             run, parent = new_run(board, event, None), None
         run.would_stop, why = why.reason, None
     if why is None:
         _enter(board, run, parent)
+        if parent is None and run.skill is None and event.lane and not event.continues:
+            unusual.note_turn(board, run)
         if run.drawn:
             budgets.stop_overdrawn(board, [run])
     else:
@@ -85,7 +92,8 @@ def new_run(board: Board, event: Admit, parent: Run | None) -> Run:
         carried_skill=event.carried_skill,
         host=event.host,
         job=event.job,
-        conversation=event.conversation or (parent.conversation if parent else event.lane),
+        conversation=event.conversation
+        or (parent.conversation if parent else event.lane or run_id),
         project=event.project,
         turn=event.turn,
         pasted=event.pasted_tokens is not None,
@@ -97,6 +105,8 @@ def new_run(board: Board, event: Admit, parent: Run | None) -> Run:
     if parent is not None:
         _relate(board, run, parent, event)
     _apply_policy(board, run, manifest.priority, parent)
+    if run.job is not None or manifest.on_budget or board.config.origins:
+        _apply_job_and_hold(board, run, manifest, parent)
     if event.drawn:
         _go_on_from(run, event.drawn)
     if board.caps.sections:
@@ -114,6 +124,8 @@ def arm_queue_timers(board: Board, run: Run) -> None:
 
 def end_waits(board: Board) -> None:
     """The mode has changed to `observe`, in which nobody waits."""
+    for run in list(board.held):
+        endings.end_hold(board, run)
     for run in list(board.runs.values()):
         if run.state == "blocked":
             run.would_wait = "lock"
@@ -191,8 +203,24 @@ def _apply_policy(board: Board, run: Run, declared: int | None, parent: Run | No
         if section is not None:
             run.priority = min(run.priority, section.max_priority)
     if origin is not None and (parent is None or parent.origin != run.origin):
-        for meter, limit in limits_of(origin.budget.over(UNLIMITED)).items():
-            run.limits[meter] = min(limit, run.limits.get(meter, limit))
+        _limit(run, origin.budget)
+
+
+def _apply_job_and_hold(board: Board, run: Run, manifest: Manifest, parent: Run | None) -> None:
+    job = board.config.job_section(run.job)
+    if run.job is not None:
+        run.job_run = parent.job_run if parent and parent.job == run.job else run.id
+    if run.job_run == run.id:
+        _limit(run, job.budget)
+    sources = (manifest, job, board.config.origins.get(run.origin) or job)
+    if run.limits and next(filter(None, (each.on_budget for each in sources)), None) == "hold":
+        seconds = next(filter(None, (each.hold_seconds for each in sources)), DEFAULT_HOLD_SECONDS)
+        run.hold_ms = round(seconds * 1000)
+
+
+def _limit(run: Run, budget: BudgetSection) -> None:
+    for meter, limit in limits_of(budget.over(UNLIMITED)).items():
+        run.limits[meter] = min(limit, run.limits.get(meter, limit))
 
 
 def _enter(board: Board, run: Run, parent: Run | None) -> None:
@@ -204,8 +232,14 @@ def _enter(board: Board, run: Run, parent: Run | None) -> None:
     has_parents_slot = bool(run.callers) and parent is not None and parent.state == "running"
     if parent is not None:
         _adopt(board, parent, run)
+    if run.job_run == run.id:
+        jobs.begin(board, run)
     if board.observing:
         _clear_the_way(board, run)
+    if parent is None and (why := parking.cause(board, run, is_model_call=False)):
+        parking.park(board, run, why)
+        arm_queue_timers(board, run)
+        return
     # The board was settled, so nobody else can use a slot that is free.
     if (has_parents_slot or board.has_free_slot()) and waits.lacks_only_slot(board, run):
         moves.start(board, run)
@@ -248,6 +282,9 @@ def _clear_the_way(board: Board, run: Run) -> None:
 
 def _refuse(board: Board, run: Run, why: Stop) -> None:
     run.stop = why
+    # A turn goes on without a skill that its model chose, so that is no news.
+    if (run.pasted or not run.follows) and why.reason != "parent_ended":
+        endings.announce(board, run, why)
     endings.publish(board, run, why.outcome)
 
 

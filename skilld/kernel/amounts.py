@@ -11,6 +11,7 @@ Amounts = dict[Meter, int]
 
 # Known only after a call, so they are reserved beforehand and can overshoot.
 REPORTED: Final[tuple[Meter, ...]] = ("tokens", "billed_tokens", "cost_nano_usd")
+CAPPED: Final[tuple[Meter, ...]] = (*REPORTED, "model_calls")
 
 
 def limits_of(budget: Budget) -> Amounts:

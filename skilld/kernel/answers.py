@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from skilld.kernel import waits
+from skilld.kernel import parking, waits
 from skilld.kernel.board import Board
 from skilld.kernel.run import Ending, Run
 from skilld.model import Answer
@@ -50,6 +50,8 @@ def wait_of(board: Board, run: Run) -> Wait:
     if run.state == "calling":
         child = next(waits.edges(board, run)).target
         return Wait("calling", f"Waiting for its child {child.title} to finish.", child)
+    if run.parked is not None:
+        return Wait(run.parked, parking.message(board, run), parking.holder(board, run))
     if not waits.has_locks(board, run):
         return _lock_wait(board, run)
     top = board.top(run.lane)

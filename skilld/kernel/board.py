@@ -14,15 +14,15 @@ from skilld.kernel.paths import PathIndex
 from skilld.kernel.providers import Providers
 from skilld.kernel.queue import PathQueue, Sorted, WaitQueue, call_rank, victim_order
 from skilld.kernel.recent import Recent
-from skilld.kernel.run import MAX_STORY_LINES, Ending, Run
-from skilld.kernel.score import Score
+from skilld.kernel.run import MAX_STORY_LINES, Ending, JobRecord, Run
+from skilld.kernel.score import Habits, Score
 from skilld.kernel.timers import Timers
 from skilld.kernel.turns.state import Turn
-from skilld.model import Partial
+from skilld.model import Partial, PauseRule, QuotaReading
 
 MINUTE_MS: Final = 60_000
 DAY_MS: Final = 24 * 60 * MINUTE_MS
-RECENTS: Final = ("endings", "keys", "contexts", "abandoned", "closed_turns", "deferred")
+RECENTS: Final = ("endings", "keys", "contexts", "abandoned", "closed_turns", "deferred", "jobs")
 
 
 def _recent(limit: int, keep_ms: int) -> Any:
@@ -35,6 +35,7 @@ class Board(Struct, eq=False):
     allowances: Allowances
     caps: Caps
     now_ms: int = 0
+    unix_offset_ms: int = 0
 
     # What follows from `config`.
     observing: bool = False
@@ -56,10 +57,14 @@ class Board(Struct, eq=False):
     closed_turns: Recent[Turn] = _recent(limit=10_000, keep_ms=10 * MINUTE_MS)
     # For each lane, the skills that its last turn deferred and never loaded.
     deferred: Recent[tuple[str, ...]] = _recent(limit=1_000, keep_ms=30 * DAY_MS)
+    jobs: Recent[JobRecord] = _recent(limit=10_000, keep_ms=62 * DAY_MS)
+    pauses: list[PauseRule] = []
+    quotas: list[QuotaReading] = []
     providers: Providers = field(default_factory=Providers)
     changed: dict[str, Run | None] = {}
     changed_turns: dict[str, Turn | None] = {}
     has_new_fleet: bool = False
+    has_new_holds: bool = False
 
     # Indexes, which a restart rebuilds from the runs.
     admit_keys: dict[str, str] = {}
@@ -77,6 +82,11 @@ class Board(Struct, eq=False):
     provider_turns: dict[Run, None] = {}
     # Each run asked to give up its slot, with the waiter that gets it (None repays overdraft).
     victims: dict[Run, Run | None] = {}
+    # The waiters that are lent a slot if they get none in time.
+    claimants: dict[Run, None] = {}
+    parked: dict[Run, None] = {}
+    held: dict[Run, None] = {}
+    job_runs: dict[str, dict[str, None]] = {}
     leases: dict[str, int] = {}
     timers: Timers = field(default_factory=Timers)
 
@@ -87,6 +97,7 @@ class Board(Struct, eq=False):
     # By turn, or else by the first run in the lane.
     scores: dict[str, Score] = {}
     closed_scores: dict[str, Score] = {}
+    habits: dict[str, Habits] = {}
     counts: Counter[str] = field(default_factory=Counter)
 
     # What this step has produced, and what `settle` has yet to look at. Dicts keep order.
@@ -106,6 +117,10 @@ class Board(Struct, eq=False):
         self.observing = config.mode == "observe"
         self.slots = None if self.observing else config.slots
         self.lease_ms = round(config.lease_seconds * 1000)
+
+    @property
+    def unix_ms(self) -> int:
+        return self.now_ms + self.unix_offset_ms
 
     def has_free_slot(self) -> bool:
         return self.slots is None or len(self.runners) < self.slots
@@ -154,6 +169,15 @@ class Board(Struct, eq=False):
     def tell(self, run: Run, line: str) -> None:
         run.story = (*run.story[1 - MAX_STORY_LINES :], (self.now_ms - run.submitted_ms, line))
         self.touch(run)
+
+    def warn(self, run: Run, text: str) -> None:
+        """Pass this on to the run's model, once."""
+        run.warning = f"{run.warning} {text}" if run.warning and text not in run.warning else text
+        self.tell(run, text)
+
+    def pause(self, rule: PauseRule) -> None:
+        if rule not in self.pauses:
+            self.pauses, self.has_new_holds = [*self.pauses, rule], True
 
     def is_repeat(self, method: str, run_id: str, key: str | None) -> bool:
         return key is not None and f"{method} {run_id} {key}" in self.keys.entries

@@ -2,9 +2,10 @@
 
 from typing import Final
 
-from skilld.kernel import amounts, dollars, endings, reservations, wall
+from skilld.kernel import alerts, amounts, dollars, endings, jobs, reservations, wall
 from skilld.kernel.amounts import Amounts, Meter, spelled
 from skilld.kernel.board import Board
+from skilld.kernel.caps import WARNING_PERCENT, Target
 from skilld.kernel.events import Spent
 from skilld.kernel.run import Run, Share, Stop
 from skilld.model import NANO_PER_USD, Spend
@@ -36,6 +37,8 @@ def book(board: Board, run: Run, spend: Spend, model: str | None = None) -> None
         if (payer := board.runs.get(sponsor)) and payer.limits:
             amounts.draw(payer.drawn, spend, payer.limits)
             board.touch(payer)
+    if run.job_run is not None:
+        jobs.book(board, run, spend)
     spent = Spent(run.skill, run.tier, run.profile, run.origin, model, spend, run.host, run.job)
     board.effects.append(spent)
 
@@ -70,11 +73,43 @@ def exhaust(board: Board, payer: Run, meter: Meter) -> None:
         f"{spelled(meter, payer.limits[meter])}. Stop and hand in what you have."
     )
     why = Stop("budget_exceeded", "budget_exceeded", message, amounts.field_of(meter))
+    if payer.hold_ms is None or payer.stop is not None or board.observing:
+        endings.stop_with_dependents(board, payer, why)
+    elif payer.held is None:
+        payer.held, board.held[payer] = (why, board.now_ms + payer.hold_ms), None
+        board.timers.set(payer.id, "held", board.now_ms + payer.hold_ms)
+        board.tell(payer, f"Held: {alerts.finding(why)}")
+        alerts.held(board, payer, why, payer.hold_ms / 1000)
+
+
+def give_up_hold(board: Board, payer: Run) -> None:
+    """Nobody came to extend the budget."""
+    assert payer.held is not None
+    why, _ = payer.held
     endings.stop_with_dependents(board, payer, why)
+    endings.end_hold(board, payer)
 
 
-def stop_if_capped(board: Board, run: Run, least_unspent: int = 0) -> None:
-    for share, meter, unspent in board.caps.unspent(reservations.shares_paying(board, run)):
+def warn_if_low(board: Board, run: Run) -> None:
+    """Tell the model once when most of a budget is gone, so that it can finish in time."""
+    for payer in board.payers(run):
+        for meter, limit in () if payer.is_warned_of_budget else payer.limits.items():
+            if (amount := used(board, payer, meter)) and amount * 100 >= limit * WARNING_PERCENT:
+                payer.is_warned_of_budget = True
+                board.touch(payer)
+                board.warn(
+                    run,
+                    f"{payer.skill or 'This task'} has used {spelled(meter, amount)} of its "
+                    f"{spelled(meter, limit)}. Finish the most important part now.",
+                )
+                return
+
+
+def stop_if_capped(
+    board: Board, run: Run, least_unspent: int = 0, target: Target | None = None
+) -> None:
+    shares = board.caps.of_call(reservations.all_shares(board, run), target)
+    for share, meter, unspent in board.caps.unspent(shares):
         if unspent < least_unspent and dollars.binds(board, run, meter):
             stop_for_cap(board, run, share, meter)
             return

@@ -4,9 +4,10 @@ from typing import Final
 
 from msgspec import structs
 
-from skilld.kernel import budgets, dollars, endings, progress, reservations, throttle
+from skilld.kernel import budgets, dollars, endings, progress, reservations, throttle, unusual
 from skilld.kernel.admission import new_run
 from skilld.kernel.board import Board
+from skilld.kernel.caps import Target
 from skilld.kernel.events import Admit, Backfill, Call, Charge, Ended, Result
 from skilld.kernel.records import record_of
 from skilld.kernel.run import Ending, Run, Stop
@@ -78,10 +79,14 @@ def _charge_live(board: Board, run: Run, call: Call, is_overtaken: bool) -> None
             dollars.refuse_unpriced(board, run, each.model)
     budgets.stop_overdrawn(board, board.payers(run))
     if board.caps.sections and run.stop is None:
-        budgets.stop_if_capped(board, run)
+        budgets.stop_if_capped(board, run, target=_target(run, call))
     if spend.model_calls and not call.is_side and run.stop is None and run.state != "queued":
         progress.judge(board, run)
         progress.count_call(board, run)
+    if run.stop is None and not board.observing:
+        budgets.warn_if_low(board, run)
+    if call.has_usage and not call.is_side and run.state != "done":
+        unusual.note_prompt(board, run, spend)
 
 
 def _charge_late(board: Board, ending: Ending, call: Call, is_overtaken: bool) -> None:
@@ -140,7 +145,14 @@ def _pay(board: Board, run: Run, spend: Spend, call: Call) -> None:
         run.provider = call.provider
     budgets.book(board, run, spend, call.model)
     if run.shares:
-        board.effects += board.caps.charge(run.shares, spend)
+        shares = board.caps.of_call(run.shares, _target(run, call))
+        board.effects += board.caps.charge(shares, spend)
+
+
+def _target(run: Run, call: Call) -> Target:
+    """What a charge does not name is taken to be what was asked for."""
+    provider, model = run.target or (None, None)
+    return call.provider or provider, call.model or model
 
 
 def _pay_together(board: Board, run: Run, spend: Spend, call: Call) -> None:
@@ -178,5 +190,4 @@ def _count_repeat(board: Board, run: Run, fingerprint: str, limit: int) -> None:
         why = Stop("loop", "cycle", f"{repeated} Stop and hand in what you have. {_ADVICE}")
         endings.stop_with_dependents(board, run, why)
     elif count == limit // 2 and not board.observing:
-        run.warning = f"{repeated} Try something else: at {limit} this run is stopped."
-        board.tell(run, run.warning)
+        board.warn(run, f"{repeated} Try something else: at {limit} this run is stopped.")

@@ -7,6 +7,7 @@ from skilld.config import Config
 from skilld.kernel import (
     admission,
     answers,
+    budgets,
     charges,
     endings,
     expiry,
@@ -14,6 +15,7 @@ from skilld.kernel import (
     inheritance,
     leases,
     locks,
+    parking,
     permits,
     reservations,
     stored,
@@ -135,10 +137,18 @@ def _apply_to_board(board: Board, event: e.Event) -> None:
         case e.Backfill():
             charges.backfill(board, event)
         case e.Calendar():
-            board.caps.turn_to(event.windows)
+            board.caps.turn_to(event)
             reservations.wake_waiters(board)
         case e.RealTime():
+            board.unix_offset_ms = event.unix_offset_ms
             throttle.follow_real_time(board, event.unix_offset_ms)
+            parking.review(board)
+        case e.Pause():
+            board.pause(event.rule)
+        case e.Resume():
+            parking.resume(board, event.rule)
+        case e.Quota():
+            parking.note_quota(board, event)
         case e.AdjustCap():
             board.caps.adjust(event)
             reservations.wake_waiters(board)
@@ -160,11 +170,17 @@ def _settled(board: Board, run_id: str, *, may_wait: bool = True) -> Answer:
     return answers.standing(board, board.find(run_id), may_wait=may_wait)
 
 
-def _extend(board: Board, run: Run, amounts: Amounts) -> None:
+def _extend(board: Board, named: Run, amounts: Amounts) -> None:
+    """Naming any run of a held tree will do, since an operator may know only the job's."""
+    family = (named, *board.descendants(named, detached=True)) if board.held else ()
+    run = next(filter(None, (parking.holder(board, member) for member in family)), named)
     for meter, amount in amounts.items():
         if meter in run.limits:
             run.limits[meter] += amount
+            run.is_warned_of_budget = False
             board.tell(run, f"An operator added {spelled(meter, amount)} to its budget.")
+    if not any(budgets.used(board, run, meter) > limit for meter, limit in run.limits.items()):
+        endings.end_hold(board, run)
     wall.arm(board, run)
     reservations.wake_waiters(board)
 

@@ -2,7 +2,7 @@
 
 from typing import Final
 
-from skilld.kernel import moves, wall
+from skilld.kernel import alerts, jobs, moves, parking, wall
 from skilld.kernel.board import Board
 from skilld.kernel.dispatch import pass_slot
 from skilld.kernel.events import Ended, Woken
@@ -29,11 +29,15 @@ def stop(board: Board, run: Run, why: Stop) -> None:
         return
     run.stop, run.stopped_ms = why, board.now_ms
     board.tell(run, f"Stopped: {why.message}")
+    announce(board, run, why)
     if run.state == "queued":
         end(board, run, why.outcome)
         return
     if run.state == "blocked":
         withdraw(board, run)
+    if run.parked is not None:
+        parking.release(board, run)
+    end_hold(board, run)
     if run.pause == "provider":
         wall.pause(board, run, None)
     board.timers.cancel(run.id, "wall")
@@ -50,6 +54,26 @@ def stop_with_dependents(board: Board, run: Run, why: Stop) -> None:
             stopped[member.id] = member
     for member in stopped.values():
         stop(board, member, why)
+
+
+def announce(board: Board, run: Run, why: Stop) -> None:
+    """Tell the operator of a stop, once for all the runs that it reaches."""
+    if why.reason not in alerts.TOLD_REASONS and why.reason != "deadlock":
+        return
+    jobs.note_stop(board, run, why)
+    ancestors = board.ancestry(run)[:-1]
+    is_told = any(other.stop and other.stop.reason == why.reason for other in ancestors)
+    if not is_told and why.reason != "deadlock":
+        alerts.stopped(board, run, why)
+
+
+def end_hold(board: Board, run: Run) -> None:
+    if run.held is not None:
+        run.held = None
+        del board.held[run]
+        board.timers.cancel(run.id, "held")
+        board.touch(run)
+        parking.review(board)
 
 
 def withdraw(board: Board, run: Run) -> None:
@@ -106,6 +130,8 @@ def publish(board: Board, run: Run, outcome: Outcome) -> None:
     # A deferred run leaves no line, unless that would lose something charged to it.
     if record.reason != "deferred" or run.spend != Spend():
         board.effects.append(Ended(record))
+    if run.job_run == run.id:
+        jobs.end(board, run, outcome)
     if run.turn is not None:
         closing.run_ended(board, run)
 
@@ -128,6 +154,10 @@ def _close(board: Board, run: Run, outcome: Outcome) -> None:
     if run.callers:
         caller = board.runs[run.callers[0]]
         caller.awaited_children -= 1
+        if run.stop is not None and run.stop.reason == "deferred":
+            # The run has no line, so its wait would be lost.
+            caller.wait_ms += run.wait_ms
+            caller.lock_wait_ms += run.lock_wait_ms
         board.touch(caller)
     _prune(board, run)
 
@@ -135,6 +165,7 @@ def _close(board: Board, run: Run, outcome: Outcome) -> None:
 def _prune(board: Board, run: Run) -> None:
     """A done run stays while a detached descendant still draws on it and counts it an ancestor."""
     while run.state == "done" and not run.children:
+        end_hold(board, run)
         del board.runs[run.id]
         board.changed[run.id] = None
         board.timers.cancel_all(run.id)

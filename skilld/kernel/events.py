@@ -9,13 +9,32 @@ from msgspec import Struct
 
 from skilld.config import Config, OutageRule
 from skilld.kernel.amounts import Amounts
-from skilld.model import Answer, Manifest, Origin, Outcome, Record, Spend, Tier, TurnAnswer
+from skilld.model import (
+    Answer,
+    Manifest,
+    Origin,
+    Outcome,
+    PauseRule,
+    Record,
+    Spend,
+    Tier,
+    TurnAnswer,
+)
 from skilld.model import Call as Call
 
 NO_MANIFEST = Manifest()
 
 # What a model's calls cost.
 Price = Literal["paid", "free", "unknown"]
+AlertName = Literal[
+    "cap_warning",
+    "cap_reached",
+    "deadlock",
+    "run_stopped",
+    "run_held",
+    "job_failing",
+    "unusual_spend",
+]
 
 
 class Event(Struct, gc=False):
@@ -45,6 +64,8 @@ class Admit(Event):
     # The turn that the run is a frame of, and what that frame's earlier runs drew.
     turn: str | None = None
     drawn: Amounts | None = None
+    # It carries on earlier work, so it is neither a new prompt nor a new tick of its job.
+    continues: bool = False
 
 
 class Checkpoint(Event):
@@ -148,20 +169,38 @@ class Lose(Event):
 
 
 class Window(Struct, frozen=True, gc=False):
-    """The current hour, day, week or month. Labels of one kind sort by time."""
+    """The current hour, day, week, month or rolling window. Labels of one kind sort by time."""
 
     label: str
     resets_at: str
+    # For a rolling window: the Unix times at which its buckets lapse, the current one's last.
+    lapses: dict[int, str] = {}
 
 
 class Calendar(Event):
     windows: dict[str, Window]
+    unix_ms: int = 0
 
 
 class RealTime(Event):
     """The Unix time less the kernel's. It grows while the machine sleeps or the daemon is down."""
 
     unix_offset_ms: int
+
+
+class Pause(Event):
+    rule: PauseRule
+
+
+class Resume(Event):
+    rule: PauseRule
+
+
+class Quota(Event):
+    provider: str
+    window: str
+    used_percent: float
+    resets_in_ms: int
 
 
 class AdjustCap(Event):
@@ -258,7 +297,7 @@ class Waited(Struct, gc=False):
 class Alert(Struct, gc=False):
     """Something that people want to be told."""
 
-    event: Literal["cap_warning", "cap_reached", "deadlock"]
+    event: AlertName
     message: str
     details: dict[str, object]
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Final
 
-from skilld.kernel import budgets, endings, leases, preemption, throttle, waits
+from skilld.kernel import budgets, endings, leases, parking, preemption, throttle, waits
 from skilld.kernel.board import Board
 from skilld.kernel.dispatch import settle
 from skilld.kernel.run import Run, Stop
@@ -19,7 +19,7 @@ def advance(board: Board, now_ms: int) -> None:
         at_ms, run_id, kind = timer
         board.now_ms = max(board.now_ms, at_ms)
         run = board.runs[run_id]
-        if run.state != "done" or kind == "wall":
+        if run.state != "done" or kind in ("wall", "held"):
             _ON_EXPIRY[kind](board, run)
             settle(board)
     if now_ms > board.now_ms:
@@ -84,4 +84,6 @@ _ON_EXPIRY: Final[dict[Kind, Callable[[Board, Run], None]]] = {
     "hold": _held_too_long,
     "room": lambda board, _: board.mark_providers(),
     "turn": throttle.miss_turn,
+    "held": budgets.give_up_hold,
+    "quota": lambda board, _: parking.review(board),
 }

@@ -3,9 +3,9 @@
 from msgspec import structs
 
 from skilld.kernel import dollars, reservations
+from skilld.kernel.accounts import Account, greater
 from skilld.kernel.amounts import Amounts
 from skilld.kernel.board import Board
-from skilld.kernel.caps import Account
 from skilld.kernel.events import Allot, CutOff, HandBack, Standing
 from skilld.kernel.run import Run
 
@@ -17,8 +17,8 @@ def lacks_allowance(board: Board, run: Run, reservation: Amounts) -> str | None:
         return None
     allowances.asking[run] = reservation
     for pool, meter in caps.pools(reservations.shares_paying(board, run)):
-        wanted = max(reservation.get(meter, 0), 1)
-        if dollars.binds(board, run, meter) and not allowances.covers(pool, wanted):
+        wanted, stops = max(reservation.get(meter, 0), 1), caps.sections[pool.name].action == "stop"
+        if stops and dollars.binds(board, run, meter) and not allowances.covers(pool, wanted):
             allowances.is_short = True
             return f"Waiting for an allowance under the fleet's cap '{pool.name}'."
     return None
@@ -61,13 +61,9 @@ def _merged(account: Account, standing: Standing) -> Account:
     """Totals only grow, so whichever side has lost data, the greater figure is the true one."""
     return structs.replace(
         account,
-        spent=_greater(account.spent, standing.settled),
-        settled=_greater(account.settled, standing.settled),
-        spent_elsewhere=_greater(account.spent_elsewhere, standing.spent_elsewhere),
-        extra_elsewhere=_greater(account.extra_elsewhere, standing.extra_elsewhere),
-        forgiven=_greater(account.forgiven, standing.forgiven),
+        spent=greater(account.spent, standing.settled),
+        settled=greater(account.settled, standing.settled),
+        spent_elsewhere=greater(account.spent_elsewhere, standing.spent_elsewhere),
+        extra_elsewhere=greater(account.extra_elsewhere, standing.extra_elsewhere),
+        forgiven=greater(account.forgiven, standing.forgiven),
     )
-
-
-def _greater(known: Amounts, heard: Amounts) -> Amounts:
-    return known | {meter: n for meter, n in heard.items() if n > known.get(meter, 0)}

@@ -20,6 +20,10 @@ def move(board: Board, run: Run, state: State) -> None:
     elif run.state != "calling":
         _leave_queues(board, run)
     run.state, run.since_ms = state, board.now_ms
+    if run.parked is not None:
+        del board.parked[run]
+        # The end of a job's run is no failure if it came while the run was put off.
+        run.parked = run.parked if state == "done" else None
     if state == "running":
         run.preempted = False
         board.runners.add(run)
@@ -67,6 +71,8 @@ def leave_lane(board: Board, run: Run) -> None:
 
 def enlist(board: Board, run: Run) -> None:
     """Put a waiting run in the queue of each thing that it wants."""
+    if run.parked is not None:
+        return
     if run.state == "queued":
         board.lane_waiters.setdefault(run.lane, WaitQueue()).add(run)
     for path in run.wants:

@@ -6,6 +6,7 @@ from skilld.kernel import (
     dollars,
     fleet,
     locks,
+    parking,
     preemption,
     progress,
     reservations,
@@ -23,15 +24,23 @@ from skilld.model import Answer, Spend
 def checkpoint(board: Board, run: Run, event: Checkpoint) -> Answer:
     if run.stop is None and not board.is_repeat("checkpoint", run.id, event.key):
         catch_up(board, run)
+        if event.reserve is not None and (board.caps.names_calls or board.config.quota_reserves):
+            reservations.release(board, run)  # It was taken under the caps of the last target.
+            run.target = event.provider, event.model
+            board.touch(run)
         # The plan to preempt the run may be older than a lock that it has just taken.
         settle(board)
         if run.state == "running" and run.stop is None and not board.observing:
             preemption.yield_if_asked(board, run)
+        if run.state == "running" and run.stop is None:
+            _park_if_due(board, run, event)
         if run.stop is None and (run.state == "running" or board.observing):
             wall.pause(board, run, None)
             if (event.tool or event.reserve is not None) and (wait := _permit(board, run, event)):
                 wall.pause(board, run, wait[0])
                 return Answer(run.id, "wait", run.state, *wait)
+            if board.held and run.stop is None:
+                _park_if_due(board, run, event)
         settle(board)
     return answers.standing(board, board.find(run.id))
 
@@ -59,6 +68,11 @@ def await_approval(board: Board, run: Run, is_awaited: bool) -> None:
             throttle.release(board, run)
 
 
+def _park_if_due(board: Board, run: Run, event: Checkpoint) -> None:
+    if why := parking.cause(board, run, is_model_call=event.reserve is not None):
+        parking.park(board, run, why)
+
+
 def _permit(board: Board, run: Run, event: Checkpoint) -> tuple[Pause, str] | None:
     """Count the call, or stop the run, or return why the call must wait for room."""
     is_model_call = event.reserve is not None
@@ -74,6 +88,8 @@ def _permit(board: Board, run: Run, event: Checkpoint) -> tuple[Pause, str] | No
         dollars.refuse_unpriced(board, run, event.model)
     counted = _whose_turn(board, run, "model_calls" if is_model_call else "tool_calls")
     _stop_if_spent(board, run, counted, event)
+    if run.state == "running" and not board.observing and parking.holder(board, run):
+        return None
     if event.reserve is not None and run.stop is None:
         reservation = _cut_to_budgets(board, run, event.reserve)
         if board.caps.sections:
@@ -84,12 +100,17 @@ def _permit(board: Board, run: Run, event: Checkpoint) -> tuple[Pause, str] | No
         if is_model_call:
             run.permitted = True
             progress.count_call(board, run)
+            if board.caps.counts_calls:
+                shares = reservations.shares_paying(board, run)
+                board.effects += board.caps.charge(shares, Spend(model_calls=1))
         else:
             progress.note_tool(board, run, event.name)
         budgets.book(board, counted, Spend(0, int(event.tool), int(is_model_call)))
         board.touch(counted)
         board.touch(run)
         board.remember("checkpoint", run.id, event.key)
+        if not board.observing:
+            budgets.warn_if_low(board, run)
     return None
 
 

@@ -1,5 +1,6 @@
 """Preemption is a plan, made again whenever the board changes and carried out at checkpoints."""
 
+from collections import deque
 from itertools import islice
 from typing import Final
 
@@ -18,20 +19,17 @@ def plan(board: Board) -> None:
 
     A waiter found to lack more than a slot is taken out of `ready`, which unsettles the board.
     """
-    before = board.victims
-    board.victims = _pairs(board) if board.slots is not None and board.runners else {}
-    if not (before or board.victims):
-        return
-    claimed = dict.fromkeys(before.values())
-    for waiter in board.victims.values():
-        if waiter in claimed:
-            del claimed[waiter]
-        elif waiter is not None:
-            board.timers.set(
-                waiter.id, "overdraft", board.after(board.config.overdraft_after_seconds)
-            )
-    for waiter in filter(None, claimed):
-        board.timers.cancel(waiter.id, "overdraft")
+    before = board.claimants
+    board.victims, board.claimants = {}, {}
+    if board.slots is not None and board.runners:
+        _pair(board)
+    for waiter in board.claimants:
+        if waiter not in before:
+            at_ms = board.after(board.config.overdraft_after_seconds)
+            board.timers.set(waiter.id, "overdraft", at_ms)
+    for waiter in before:
+        if waiter not in board.claimants:
+            board.timers.cancel(waiter.id, "overdraft")
 
 
 def yield_if_asked(board: Board, run: Run) -> None:
@@ -43,9 +41,9 @@ def yield_if_asked(board: Board, run: Run) -> None:
 
 
 def overdraw(board: Board, waiter: Run) -> None:
-    """The victim has not checked in: a model call can take minutes, and the waiter cannot."""
+    """No victim has checked in: a model call can take minutes, and the waiter cannot."""
     board.counts["overdrafts"] += 1
-    board.tell(waiter, "Was lent a slot, since the run asked to give one up had not checked in.")
+    board.tell(waiter, "Was lent a slot, since no less urgent run had given one up in time.")
     moves.start(board, waiter)
 
 
@@ -75,27 +73,33 @@ def _lane_preemptor(board: Board, top: Run) -> Run | None:
     return None
 
 
-def _pairs(board: Board) -> dict[Run, Run | None]:
+def _pair(board: Board) -> None:
     overdraft = len(board.runners) - (board.slots or 0)
     lowest = board.runners[0].effective_priority
     if overdraft <= 0 and not (
         board.ready and board.ready.by_urgency[0].effective_priority > lowest
     ):
-        return {}
+        return
     highest = board.runners[-1].effective_priority
-    candidates = (run for run in board.runners if not is_protected(board, run))
-    pairs: dict[Run, Run | None] = {}
-    waiters = iter(_preemptors(board, lowest))
-    for victim in candidates:
+    waiters = deque(_preemptors(board, lowest))
+    immune = []
+    for victim in board.runners:
+        if is_protected(board, victim):
+            immune.append(victim)
         # Slots already lent are repaid first, so one silent victim is not borrowed against twice.
-        if len(pairs) < overdraft and victim.effective_priority < highest:
-            pairs[victim] = None
-            continue
-        waiter = next(waiters, None)
-        if waiter is None or waiter.effective_priority <= victim.effective_priority:
+        elif overdraft > 0 and victim.effective_priority < highest:
+            board.victims[victim] = None
+            overdraft -= 1
+        elif waiters and waiters[0].effective_priority > victim.effective_priority:
+            board.victims[victim] = waiter = waiters.popleft()
+            board.claimants[waiter] = None
+        else:
             break
-        pairs[victim] = waiter
-    return pairs
+    # A person who needs none of their locks may borrow against runs that cannot be preempted.
+    people = (run for run in waiters if run.origin == "interactive" and not run.wants)
+    for holder, person in zip(immune[max(overdraft, 0) :], people, strict=False):
+        if person.effective_priority > holder.effective_priority:
+            board.claimants[person] = None
 
 
 def _preemptors(board: Board, lowest_priority: int) -> list[Run]:

@@ -9,7 +9,7 @@ A restart forgets the scores, which only delays a stop.
 
 from typing import Final
 
-from skilld.kernel import endings
+from skilld.kernel import endings, unusual
 from skilld.kernel.board import Board
 from skilld.kernel.events import Result
 from skilld.kernel.run import Run, Stop
@@ -43,10 +43,13 @@ def count_call(board: Board, run: Run) -> None:
     head = _head(board, run)
     score = _score(board, head)
     score.calls += 1
-    score.has_calls = True
+    score.all_calls += 1
     while head.callers:
         head = _head(board, board.runs[head.callers[0]])
-        _score(board, head).delegated_calls += 1
+        score = _score(board, head)
+        score.delegated_calls += 1
+        score.all_calls += 1
+    unusual.note_calls(board, run, score.all_calls)
 
 
 def forget_call(board: Board, run: Run) -> None:
@@ -85,7 +88,7 @@ def note_result(board: Board, run: Run, result: Result) -> bool:
     score.weight = weight if score.weight is None else min(score.weight, weight)
     score.has_failed = result.failed
     score.tool_ms += result.duration_ms
-    return score.has_calls
+    return score.all_calls > 0
 
 
 def count_return(board: Board, run: Run, skill: str) -> None:
@@ -121,8 +124,7 @@ def judge(board: Board, run: Run) -> None:
         # One long subagent must not carry a lane past the limit unwarned.
         score.is_warned, score.points = True, min(score.points, limit * 3 / 4)
         if not board.observing:
-            run.warning = f"{_finding(score)} Try something else, or this run will be stopped."
-            board.tell(run, run.warning)
+            board.warn(run, f"{_finding(score)} Try something else, or this run will be stopped.")
     elif round(score.points, 6) >= limit:
         message = f"{_finding(score)} Stop and hand in what you have. {ADVICE}"
         endings.stop_with_dependents(board, run, Stop("loop", "cycle", message))

@@ -4,7 +4,7 @@ from typing import Final
 
 from msgspec import structs
 
-from skilld.kernel import dollars, progress
+from skilld.kernel import dollars, jobs, progress
 from skilld.kernel.board import Board
 from skilld.kernel.events import Admit
 from skilld.kernel.run import Run, Stop
@@ -75,7 +75,9 @@ def forbidden(board: Board, event: Admit, run: Run, parent: Run | None) -> Stop 
             why = _cycle(run, ancestry) or why or _deferral(run, parent)
         if why:
             return why
-    for share, meter, unspent in board.caps.unspent(run.shares):
+    if run.job_run == run.id and not event.continues and (why := jobs.overlap(board, run)):
+        return why
+    for share, meter, unspent in board.caps.unspent(board.caps.of_call(run.shares, None)):
         if unspent <= 0 and dollars.binds_at_start(board, run, meter):
             why, alerts = board.caps.refuse(share, meter)
             board.effects += alerts

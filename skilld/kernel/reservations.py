@@ -9,6 +9,11 @@ from skilld.kernel.run import Run, Share
 
 
 def shares_paying(board: Board, run: Run) -> tuple[Share, ...]:
+    """For the model call that the run last asked for."""
+    return board.caps.of_call(all_shares(board, run), run.target)
+
+
+def all_shares(board: Board, run: Run) -> tuple[Share, ...]:
     if not run.pasted_with:
         return run.shares
     return tuple(dict.fromkeys(share for payer in board.payers(run) for share in payer.shares))

@@ -23,6 +23,7 @@ Story = tuple[tuple[int, str], ...]
 # A cap's name, and the value of its `each` ("" for a shared cap).
 Share = tuple[str, str]
 Pause = Literal["approval", "reserved", "provider", "allowance"]
+Parking = Literal["paused", "held", "quota"]
 
 
 class Stop(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -43,6 +44,13 @@ class Permit(Struct, omit_defaults=True, gc=False):
     asked_ms: int
     granted_ms: int = 0
     missed_turn: bool = False
+
+
+class JobRecord(Struct, frozen=True, omit_defaults=True, gc=False):
+    """A job's failures in a row, and the cost and billed tokens of its latest good runs."""
+
+    failures: int = 0
+    spends: tuple[tuple[int, int], ...] = ()
 
 
 class Run(Struct, eq=False, omit_defaults=True, gc=False):
@@ -67,6 +75,10 @@ class Run(Struct, eq=False, omit_defaults=True, gc=False):
     job: str | None = None
     conversation: str | None = None
     project: str | None = None
+    # The run of its job: itself or an ancestor.
+    job_run: str | None = None
+    # How long it is held when its budget is spent. Without this it is stopped at once.
+    hold_ms: int | None = None
     # The turn that it is a frame of.
     turn: str | None = None
     parent: str | None = None
@@ -99,6 +111,9 @@ class Run(Struct, eq=False, omit_defaults=True, gc=False):
     holding_since_ms: int = 0
     stop: Stop | None = None
     stopped_ms: int = 0
+    parked: Parking | None = None
+    # The stop that it is held back from, and until when.
+    held: tuple[Stop, int] | None = None
 
     # The call tree. A done run stays on the board until `children` is empty.
     children: tuple[str, ...] = ()
@@ -114,6 +129,8 @@ class Run(Struct, eq=False, omit_defaults=True, gc=False):
     drawn: Amounts = {}
     reserved: Amounts = {}
     shares: tuple[Share, ...] = ()
+    # The provider and model that it last asked for, where a cap or a reserve depends on those.
+    target: tuple[str | None, str | None] | None = None
     # What the model call in flight has set aside.
     reservation: Amounts | None = None
     # The permit that it waits for, kept so that asking again costs no place, and the one it has.
@@ -122,6 +139,10 @@ class Run(Struct, eq=False, omit_defaults=True, gc=False):
     # A model call was counted when it was permitted, so its charge does not count it again.
     permitted: bool = False
     pasted_tokens: int = 0
+    is_warned_of_budget: bool = False
+    # On a job's run: what all of it has spent, and the first stop of any of it.
+    job_spend: Spend | None = None
+    job_stop: Stop | None = None
 
     # The run's own account.
     spend: Spend = field(default_factory=Spend)

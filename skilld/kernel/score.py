@@ -1,5 +1,6 @@
-"""What one lane has done since its prompt, as `progress.py` weighs it."""
+"""What a lane has done lately, as `progress.py` and `unusual.py` weigh it."""
 
+from collections import deque
 from typing import Final
 
 from msgspec import Struct
@@ -8,11 +9,23 @@ from msgspec import Struct
 MAX_HASHES: Final = 3 * 512
 
 
+class Habits(Struct, eq=False, gc=False):
+    """Across a lane's turns."""
+
+    starts_ms: deque[int] | None = None
+    is_told_of_turns: bool = False
+    # In a row, on long prompts. `None` until one has hit.
+    cache_misses: int | None = None
+    is_told_of_cache: bool = False
+
+
 class Score(Struct, eq=False, gc=False):
+    """Since the lane's last prompt."""
+
     points: float = 0
     is_warned: bool = False
     has_shapes: bool = False
-    has_calls: bool = False
+    all_calls: int = 0
     hashes: dict[int, None] = {}
 
     # Since the last new thing.

@@ -11,15 +11,16 @@ from typing import Any, Final
 from msgspec import Struct
 
 from skilld.config import Config
-from skilld.kernel import leases, moves, reservations, throttle, wall
+from skilld.kernel import jobs, leases, moves, parking, reservations, throttle, wall
+from skilld.kernel.accounts import Account
 from skilld.kernel.admission import arm_queue_timers, end_waits
 from skilld.kernel.board import Board
-from skilld.kernel.caps import Account
 from skilld.kernel.events import Woken
 from skilld.kernel.providers import Traffic
 from skilld.kernel.recent import Value
-from skilld.kernel.run import Ending, Run
+from skilld.kernel.run import Ending, JobRecord, Run
 from skilld.kernel.turns.state import Turn
+from skilld.model import PauseRule, QuotaReading
 
 ENTRIES_PER_PART: Final = 256
 
@@ -41,6 +42,9 @@ class Stored(Struct, omit_defaults=True):
     turns: dict[str, Turn | None] = {}
     closed_turns: dict[str, tuple[int, Turn]] = {}
     deferred: dict[str, tuple[int, tuple[str, ...]]] = {}
+    jobs: dict[str, tuple[int, JobRecord]] = {}
+    # Both are small, and written whole.
+    holds: tuple[list[PauseRule], list[QuotaReading]] | None = None
 
 
 def take_changes(board: Board) -> Stored | None:
@@ -59,13 +63,16 @@ def take_changes(board: Board) -> Stored | None:
         board.changed_turns,
         board.closed_turns.take_changes(),
         board.deferred.take_changes(),
+        board.jobs.take_changes(),
+        (board.pauses, board.quotas) if board.has_new_holds else None,
     )
-    has_totals = changes.accounts or changes.traffic or changes.fleet
+    has_totals = changes.accounts or changes.traffic or changes.fleet or changes.holds
     has_memories = changes.endings or changes.keys or changes.contexts or changes.closed_turns
     if not (changes.runs or changes.turns or has_memories or has_totals):
         return None
     board.changed, board.caps.changed, board.providers.changed = {}, {}, {}
     board.changed_turns, board.has_new_fleet = {}, False
+    board.has_new_holds = False
     return changes
 
 
@@ -76,6 +83,8 @@ def snapshot(board: Board) -> Iterator[Stored]:
     since a change replaces an entry whole.
     """
     yield Stored(board.now_ms, board.serial, traffic=board.providers.traffic, fleet=_fleet(board))
+    if board.pauses or board.quotas:
+        yield Stored(board.now_ms, board.serial, holds=(board.pauses, board.quotas))
     tables: dict[str, Mapping[str, Any]] = {
         "runs": board.runs,
         "turns": board.turns,
@@ -99,10 +108,15 @@ def restore(board: Board, history: Iterable[Stored]) -> None:
             table.load(getattr(stored, name), stored.now_ms)
         board.caps.accounts.update(stored.accounts)
         board.providers.load(stored.traffic, stored.now_ms)
+        if stored.holds is not None:
+            board.pauses, board.quotas = stored.holds
         if stored.fleet is not None:
             board.allowances.machine, board.allowances.machines = stored.fleet
     board.runs = dict(sorted(board.runs.items(), key=lambda item: item[1].serial))
     for run in board.runs.values():
+        if run.held is not None:
+            board.held[run] = None
+            board.timers.set(run.id, "held", run.held[1])
         if run.state != "done":
             _index(board, run)
     for stack in board.lanes.values():
@@ -133,6 +147,7 @@ def configure(board: Board, config: Config) -> None:
             _arm(board, run)
         if run.reservation is not None:
             board.caps.reserve(reservations.shares_paying(board, run), run.reservation, 1)
+    parking.review(board)
     if board.observing:
         end_waits(board)
     board.unsettled = True
@@ -153,6 +168,10 @@ def _fleet(board: Board) -> tuple[str, int]:
 def _index(board: Board, run: Run) -> None:
     if run.key is not None:
         board.admit_keys[run.key] = run.id
+    if run.parked is not None:
+        board.parked[run] = None
+    if run.job_run == run.id:
+        jobs.begin(board, run)
     if run.state != "queued":
         board.lanes.setdefault(run.lane, []).append(run)
     for path in run.holds:

@@ -3,7 +3,9 @@
 from heapq import heapify, heappop, heappush
 from typing import Literal
 
-Kind = Literal["lease", "wall", "grace", "queue", "defer", "overdraft", "hold", "room", "turn"]
+Kind = Literal[
+    "lease", "wall", "grace", "queue", "defer", "overdraft", "hold", "room", "turn", "held", "quota"
+]
 
 
 class Timers:

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 
 from skilld.kernel import answers, budgets, throttle, wall
+from skilld.kernel.accounts import Account
 from skilld.kernel.amounts import Amounts, published
 from skilld.kernel.board import Board
-from skilld.kernel.caps import Account
 from skilld.kernel.run import Ending, Run
 from skilld.status import CapStatus, Explanation, LockStatus, RunStatus, Status, StoryLine
 
@@ -112,6 +112,10 @@ def _cap_status(board: Board, account: Account) -> CapStatus:
         account.each or None,
         account.per,
         board.caps.sections[account.cap].scope,
-        board.caps.windows[account.per].resets_at,
-        *map(published, (limits, spent, reserved, left)),
+        board.caps.resets_at(account),
+        published(limits),
+        published(spent),
+        published(reserved),
+        published(left),
+        action=board.caps.sections[account.cap].action,
     )

@@ -74,6 +74,7 @@ def can_cover(board: Board, top: Run, root: Run) -> bool:
 def lacks_only_slot(board: Board, run: Run) -> bool:
     return (
         run.state in ("queued", "suspended", "blocked")
+        and run.parked is None
         and has_lane(board, run)
         and has_locks(board, run)
     )

@@ -8,7 +8,7 @@ from skilld.model import Origin, Record
 
 PROTOCOL: Final = 1
 # What has been added to that protocol, for `hello`.
-FEATURES: Final = ("turns", "progress")
+FEATURES: Final = ("turns", "progress", "quota", "pause")
 MAX_LINE_BYTES: Final = 1024 * 1024
 MAX_PARTIAL_BYTES: Final = 64 * 1024
 MAX_WAIT_MS: Final = 24 * 60 * 60 * 1000
@@ -186,9 +186,24 @@ class AdjustCap(Params):
     name: Name
     each: Name | None = None
     reset: bool = False
+    model_calls: Count | None = None
     tokens: Count | None = None
     billed_tokens: Count | None = None
     cost_usd: Amount | None = None
+
+
+class Pause(Params):
+    origin: Origin | None = None
+    profile: Name | None = None
+    job: Name | None = None
+
+
+class Quota(Params):
+    provider: Name
+    window: Name
+    # A provider may report a window that is overdrawn.
+    used_percent: Annotated[float, Meta(ge=0, le=1000)]
+    resets_in_ms: Count
 
 
 class Import(Params):

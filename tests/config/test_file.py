@@ -95,7 +95,7 @@ def test_amounts_and_periods_are_read_as_people_write_them():
     assert (config.lease_seconds, config.lock_root) == (600, "5k")
     assert config.max_loaded_tokens_per_tier == {"meta": 4000}
     assert config.skills["a"].budget == BudgetSection(max_cost_usd=0.5, max_tokens=1_500_000)
-    assert config.caps == (CapSection("daily", "day", max_cost_usd=5, max_tokens=5000),)
+    assert config.caps == (CapSection(name="daily", per="day", max_cost_usd=5, max_tokens=5000),)
 
 
 def test_several_faults_are_told_at_once():
@@ -195,3 +195,10 @@ def test_any_damage_gives_a_configuration_or_a_message(junk, position):
     except UsageError as error:
         outcome = str(error)
     assert outcome.startswith(("Config(", "skilld.toml:"))
+
+
+def test_a_cap_s_project_may_be_under_the_home_folder(monkeypatch):
+    monkeypatch.setenv("HOME", "/home/me")
+    text = b'caps = [{name = "a", per = "5H", project = ["~/blog/", "site"], max_tokens = 1}]'
+    (cap,) = parse_config(text, "skilld.toml").caps
+    assert (cap.per, cap.project) == ("5h", ("/home/me/blog", "site"))

@@ -2,11 +2,14 @@ from datetime import datetime
 
 import pytest
 
+from skilld.config import Config
 from skilld.daemon.clock import windows_at
 
 
 def windows(moment, zone):
-    return windows_at(datetime.fromisoformat(moment).timestamp(), zone).by_period
+    return windows_at(
+        datetime.fromisoformat(moment).timestamp(), Config(timezone=zone)
+    ).calendar.windows
 
 
 @pytest.mark.parametrize(

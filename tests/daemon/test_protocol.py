@@ -145,3 +145,21 @@ def test_an_import_is_refused_whole_if_a_reader_would_skip_a_line(shared, wire, 
     with pytest.raises(RpcError, match="records"):
         wire.call("import", records=[record, record | fault])
     assert shared.ledger() == before
+
+
+def test_a_reserve_holds_cron_until_the_window_resets_and_a_profile_has_budgets_of_its_own(sandbox):
+    wire = sandbox.serve(
+        'quota_reserves = [{provider = "acme", origin = ["cron"], above_percent = 70}]\n'
+        "skills.brief.budget = {max_tokens = 5, max_tool_calls = 1}\n"
+        "profiles.ops.skills.brief.budget = {max_tokens = 9000}"
+    )
+    cron = wire.call("admit", skill="brief", origin="cron", profile="ops")["run"]
+    person = wire.call("admit", skill="brief")["run"]
+    limits = [row["limits"] for row in wire.call("status")["runs"]]
+    assert limits == [{"tokens": 9000, "tool_calls": 1}, {"tokens": 5, "tool_calls": 1}]
+    call, reading = {"reserve": 0, "provider": "acme"}, {"provider": "acme", "window": "5h"}
+    wire.call("quota", **reading, used_percent=75, resets_in_ms=3_600_000)
+    assert wire.call("checkpoint", run=cron, **call)["reason"] == "quota"
+    assert wire.call("checkpoint", run=person, **call)["verdict"] == "go"
+    wire.call("quota", **reading, used_percent=75, resets_in_ms=50)
+    assert wire.call("checkpoint", run=cron, **call, wait_ms=30_000)["verdict"] == "go"

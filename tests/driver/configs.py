@@ -92,7 +92,7 @@ def _policy(dice):
 
 def _cap(dice):
     return {
-        "per": dice.choice(("hour", "day", "week", "month")),
+        "per": dice.choice(("hour", "day", "week", "month", "2s", "5h")),
         "max_tokens": dice.choice((0, 20_000, 10**6, 10**9, 10**15)),
         **some(dice, 0.3, max_cost_usd=(1, 10**9), max_billed_tokens=(10**5, 10**12)),
         **some(dice, 0.3, skill=("writer*",), tier=TIERS, profile=PROFILES, origin=ORIGINS),

@@ -250,6 +250,16 @@ def adjust_cap(machine, dice):
     return Request({"name": dice.choice(CAPS), **params}, errors=(INVALID_PARAMS,))
 
 
+plain_move("pause", 0.2, origin=("background",), profile=(None, *PROFILES))
+plain_move("resume", 2, origin=(None, "background"))
+
+
+@move(0.5)
+def quota(machine, dice):
+    reading = {"used_percent": dice.choice((10, 90)), "resets_in_ms": dice.choice((0, 50))}
+    return Request({"provider": "acme", "window": "5h", **reading})
+
+
 plain_move("caps")
 plain_move("hello")
 plain_move("subscribe", interval_ms=(200, 60_000))

@@ -16,7 +16,7 @@ from skilld.ledger import journal
 from skilld.ledger.reader import Skipped, read_ledger
 from skilld.model import Spend
 
-CONFIG = Config(caps=(CapSection("each", "month", each="skill", max_tokens=10**9),))
+CONFIG = Config(caps=(CapSection(name="each", per="month", each="skill", max_tokens=10**9),))
 
 
 def step(driver, chance):

@@ -50,10 +50,10 @@ def test_each_alert_fires_once_even_across_a_crash_and_again_after_a_reset():
     for tokens in (5, 10):
         spend(stage, "A", tokens)
     stage.admit("A")
-    assert stage.alerts() == ["cap_warning", "cap_reached"]
+    assert stage.alerts() == ["cap_warning", "cap_reached", "run_stopped"]
     stage.send(e.AdjustCap("cap", reset=True))
     spend(stage, "A", 80)
-    assert stage.alerts()[2:] == ["cap_warning"]
+    assert stage.alerts()[3:] == ["cap_warning"]
 
 
 def test_a_reservation_outlasts_its_window():

@@ -276,4 +276,5 @@ def test_an_answer_says_when_a_limit_is_near_enough_to_need_prompt_usage():
     agent = Agent(Stage())
     assert not agent.model().near_limit
     assert not agent.load(skill("a", max_tokens=1_000_000)).near_limit
+    agent.model()
     assert agent.model(used(960_000)).near_limit

@@ -41,11 +41,9 @@ def test_cron_cannot_spend_past_its_cap_people_are_told_once_and_chat_still_work
     assert answers[-1]["reason"] == "cap_exceeded"
     assert pot(wire)["resets_at"] in answers[-1]["message"]
     assert wire.call("admit", skill="chat")["verdict"] == "go"
-    eventually(lambda: alerts.exists() and alerts.read_text().count("\n") >= 2)
-    assert sorted(json.loads(line)["percent"] for line in alerts.read_text().splitlines()) == [
-        80,
-        100,
-    ]
+    eventually(lambda: alerts.exists() and alerts.read_text().count('"percent"') >= 2)
+    events = map(json.loads, alerts.read_text().splitlines())
+    assert sorted(event["percent"] for event in events if "cap" in event["event"]) == [80, 100]
 
 
 @pytest.mark.parametrize("command", ['"sleep 60"', '"exit 3"', '["/no/such/program"]'])

@@ -49,6 +49,7 @@ class Agents:
         place = Place(
             lane=history.sometimes(0.4, "one", "chat"),
             host="host",
+            job=history.sometimes(0.2, "job"),
             origin=history.sometimes(0.7, "interactive", "cron", "background"),
             caller=history.some_run() if 0.35 <= kind < 0.45 else None,
             detached=self.chance(0.2),
@@ -63,7 +64,9 @@ class Agents:
         agent, tokens = agent or self.some(), self.random.choice((0, 60, 140))
         reserve = {"tokens": tokens, "billed_tokens": tokens}
         agent.asked, model = self.key(), self.history.sometimes(0.4, "large")
-        return self.ask(agent, t.AskModel, key=agent.asked, reserve=reserve, model=model)
+        return self.ask(
+            agent, t.AskModel, key=agent.asked, reserve=reserve, provider="acme", model=model
+        )
 
     def ask_tool(self):
         agent, key = self.some(), self.key()

@@ -8,7 +8,7 @@ import msgspec
 from skilld.config import Config
 from skilld.kernel import events as e
 from skilld.kernel import views
-from skilld.model import Answer, Budget, Manifest, Spend
+from skilld.model import Answer, Budget, Manifest, PauseRule, Spend
 from tests.simulation.agents import Agents
 from tests.simulation.invariants import check_empty
 from tests.simulation.machine import Machine
@@ -22,6 +22,7 @@ RARE_PATHS = (
     *("reserved", "late", "budget_exceeded", "cap_exceeded", "cycle", "loop", "queue_timeout"),
     *("lock_held_too_long", "killed", "provider", "missed_turns"),
     *("refuse", "wrap_up", "over", "rounds", "stale", "spool"),
+    *("paused", "held", "quota", "overlap"),
 )
 
 
@@ -70,9 +71,14 @@ class History:
 
     def wind_down(self):
         """No faults and no time: only honest finishing may free what others wait for."""
+        self.send(e.Resume(PauseRule()))
+        self.send(e.Quota("acme", "5h", 0, 0))
         self.agents.wind_down()
         while live := self.live():
             able = [run for run in live if run.state == "running"]
+            if held := [run for run in live if run.parked == "held"]:
+                self.send(e.Kill(held[0].id))
+                continue
             assert able, "runs are stuck"
             self.send(e.Finish(self.random.choice(able).id))
         self.machine.advance(YEAR_MS)
@@ -90,7 +96,9 @@ class History:
     def config(self):
         pick = self.random.choice
         cap = {"name": "cap", "per": "day", "max_tokens": pick((150, 300, 600))}
-        cap |= pick(({}, {"origin": "cron"}, {"each": "skill"}))
+        cap |= pick(({}, {"origin": "cron"}, {"each": "skill"}, {"model": "large"}))
+        cap |= pick(({}, {}, {}, {}, {"max_model_calls": 4}, {"action": "warn"}))
+        job = {"overlap": pick(("allow", "skip")), "pause_after_failures": pick((1, 9))}
         settings = {
             "mode": self.mode,
             "slots": None if self.theme in ("money", "providers") else pick((None, 1, 1, 2, 3)),
@@ -102,6 +110,9 @@ class History:
             "max_descendants": pick((5, 256, 256)),
             "max_repeats": pick((2, None)),
             "loops": {"max_calls_without_progress": pick((2, 30))},
+            "jobs": {"*": job | {"budget": {"max_tokens": 200} if self.has("money") else {}}},
+            "origins": {"cron": {"on_budget": pick(("stop", "hold")), "hold_seconds": 40}},
+            "quota_reserves": [{"origin": "cron", "above_percent": 70}],
             "caps": [cap] if self.has("money") and self.chance(0.7) else [],
             "provider_limits": self.provider_limits() if self.has("providers") else [],
         }
@@ -155,7 +166,7 @@ class History:
         self.trace.append(f"          -> {answer}")
         if isinstance(answer, Answer):
             self.reached["reads"] += answer.read
-            if answer.reason in ("reserved", "provider"):
+            if answer.reason in ("reserved", "provider", "paused", "held", "quota"):
                 self.reached[answer.reason] += 1
             if getattr(event, "key", None) and answer.verdict != "wait":
                 self.keyed.append((self.machine.now_ms, event))
@@ -172,7 +183,7 @@ class History:
 
     def admit_root(self):
         origin = self.random.choice(("interactive", "cron", "background"))
-        self.admit(origin=origin, lane=self.sometimes(0.4, *LANES))
+        self.admit(origin=origin, lane=self.sometimes(0.4, *LANES), job=self.sometimes(0.2, "job"))
 
     def admit_child(self):
         parent, kind = self.some_run(), self.random.random()
@@ -186,9 +197,9 @@ class History:
 
     def checkpoint(self):
         sizes = [{"tokens": tokens, "billed_tokens": tokens} for tokens in (0, 60, 140)]
-        reserve = self.sometimes(0.8 if self.theme == "providers" else 0.45, *sizes)
+        reserve = self.sometimes(0.8 if self.theme in ("providers", "money") else 0.45, *sizes)
         is_tool, model = not reserve and self.chance(0.7), self.sometimes(0.4, "large")
-        self.send(e.Checkpoint(self.some_run(), is_tool, reserve, self.key(), model=model))
+        self.send(e.Checkpoint(self.some_run(), is_tool, reserve, self.key(), "acme", model))
 
     def charge(self):
         amount = self.random.choice((0, 25, 100, 170))
@@ -219,6 +230,8 @@ class History:
             e.Extend(run, {"tokens": 50, "wall_ms": 5000}),
             e.Renew(run, self.chance(0.7)),
             e.Pin(run, 1),
+            self.random.choice((e.Pause, e.Resume))(PauseRule(self.sometimes(0.8, "cron"))),
+            e.Quota("acme", "5h", self.random.choice((10, 90, 90)), 20_000),
         )
         self.send(self.random.choice(choices))
 

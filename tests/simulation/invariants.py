@@ -119,11 +119,11 @@ class Audit:
                 assert run.drawn.get(meter, 0) >= own, "spend escaped an ancestor's budget"
                 if meter == "tool_calls":
                     # A turn also reports calls that were made without leave.
-                    is_reported = run.stop and any(member.turn for member in drawing)
+                    is_reported = (run.stop or run.held) and any(member.turn for member in drawing)
                     assert own <= run.limits[meter] or is_reported, (
                         "a call was permitted past a limit"
                     )
-                if meter == "tokens" and own > run.limits[meter]:
+                if meter == "tokens" and own > run.limits[meter] and not run.held:
                     assert all(m.stop or m.state == "done" for m in drawing), "overdrawn, and going"
 
     def check_ledger(self, board, oracle, effects):
@@ -170,9 +170,11 @@ def check_states(board, oracle):
 
 def check_indexes(board, oracle):
     assert board.lanes == {run.lane: oracle.stack(run.lane) for run in oracle.started}
-    queued = [run for run in oracle.live if run.state == "queued"]
+    assert set(board.parked) == {run for run in oracle.live if run.parked}
+    assert set(board.held) == {run for run in oracle.runs.values() if run.held}
+    queued = [run for run in oracle.live if run.state == "queued" and not run.parked]
     assert _pairs(board.lane_waiters, "by_rank") == {(run.lane, run) for run in queued}
-    wanted = {(path, run) for run in oracle.live for path in run.wants}
+    wanted = {(path, run) for run in oracle.live if not run.parked for path in run.wants}
     assert _pairs(board.lock_waiters.values, "by_urgency") == wanted
     held = {(path, run) for run in oracle.live for path in run.holds}
     assert _pairs(board.lock_holders.values) == held
@@ -245,6 +247,10 @@ def check_deadlines(board, oracle):
         assert "lease" in board.timers.of[run.tree], "a run could live for ever"
         assert run.state != "queued" or "queue" in timers or board.observing or run.would_stop
         assert run.stop is None or "grace" in timers
+        assert run.held is None or "held" in timers
+        assert run.parked != "quota" or "quota" in timers, "a run could wait for ever"
+        assert run.parked != "held" or any(other.held for other in oracle.runs.values())
+        assert run.parked != "paused" or board.pauses
         assert all(at_ms >= board.timers.next_ms for at_ms in timers.values())
     assert board.timers.of.keys() <= oracle.runs.keys()
     for table in board.recents().values():
@@ -254,7 +260,8 @@ def check_deadlines(board, oracle):
 def check_empty(board):
     tables = (
         "runs admit_keys lanes runners lane_waiters ready room_waiters victims leases pins "
-        "partials fingerprints provider_waiters provider_turns turns lane_turns scores"
+        "partials fingerprints provider_waiters provider_turns turns lane_turns scores "
+        "parked held job_runs claimants"
     )
     assert [name for name in tables.split() if getattr(board, name)] == []
     assert not board.lock_holders.values

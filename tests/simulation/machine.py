@@ -61,7 +61,9 @@ class Machine:
             name: turn for name, (at, turn) in board.closed_turns.entries.items() if at >= since_ms
         }
         return msgspec.json.decode(
-            msgspec.json.encode([board.runs, board.turns, closed, self.traffic()])
+            msgspec.json.encode(
+                [board.runs, board.turns, closed, board.pauses, board.quotas, self.traffic()]
+            )
         )
 
     def traffic(self):

@@ -51,7 +51,11 @@ class Oracle:
     def waiters_ahead(self, run):
         if run.parent or run.state != "queued":
             return []
-        return [r for r in self.live if _rank(r) < _rank(run) and clash(r.wants, run.wants)]
+        return [
+            r
+            for r in self.live
+            if not r.parked and _rank(r) < _rank(run) and clash(r.wants, run.wants)
+        ]
 
     def is_protected(self, run):
         family = (run, *(self.runs[caller] for caller in self.callers[run.id]))
@@ -67,7 +71,7 @@ class Oracle:
         return graph
 
     def lacks_only_slot(self, run):
-        if run.state in ("running", "calling"):
+        if run.state in ("running", "calling") or run.parked:
             return False
         if run.wants and (self.holders_against(run) or self.waiters_ahead(run)):
             return False
@@ -93,6 +97,8 @@ class Oracle:
         return {run.id: max(run.priority, borrowed[run.id]) for run in self.live}
 
     def _loans(self, run):
+        if run.parked and run.state == "queued":
+            return
         for child in self.awaited(run):
             yield run, child, run.skill is not None
         if run.wants:

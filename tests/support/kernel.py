@@ -5,6 +5,7 @@ import tomllib
 import msgspec
 
 from skilld.config import Config
+from skilld.daemon.clock import windows_at
 from skilld.kernel import events as e
 from skilld.kernel import views
 from skilld.model import Budget, Manifest, Spend
@@ -72,6 +73,13 @@ class Stage(Machine):
 
     def states(self, *runs):
         return [getattr(self.board.runs.get(run), "state", "done") for run in runs]
+
+    def told(self, event):
+        return [f for f in self.effects if isinstance(f, e.Alert) and f.event == event]
+
+    def set_time(self, unix_seconds):
+        """Turn the caps' calendar as the daemon would."""
+        self.send(windows_at(unix_seconds, self.board.config).calendar)
 
     def alerts(self):
         return [effect.event for effect in self.effects if isinstance(effect, e.Alert)]

@@ -60,10 +60,6 @@ def used_of(field: BudgetField, used: float, limit: float) -> str:
     return f"{figure(field, used)} of {figure(field, limit)}{noun}"
 
 
-def window(per: str) -> str:
-    return "today" if per == "day" else f"this {per}"
-
-
 def share(used: float, limit: float) -> float:
     return used / limit if limit else 1.0
 

@@ -2,7 +2,7 @@
 
 from typing import Final
 
-from skilld import figures
+from skilld import figures, periods
 from skilld.cli.live import columns, meters
 from skilld.cli.live.snapshot import is_waiting
 from skilld.cli.top.feed import Frame
@@ -52,7 +52,7 @@ def _cap(limit: columns.CapLimit) -> list[Span]:
         Span(f"{plain(limit.name)} "),
         *bar(limit.share, 10),
         Span(f" {meters.used_of(field, cap.spent[field], cap.limits[field])}"),
-        Span(f" {meters.window(cap.per)}", "faint"),
+        Span(f" {periods.spelled(cap.per)}", "faint"),
     ]
 
 

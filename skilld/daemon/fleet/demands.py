@@ -39,10 +39,15 @@ def of_caps(
             continue
         account, calls = caps.account(share), waiting.get(share, {})
         limits, reserved = caps.limits(account), caps.reserved.get(share, {})
-        for _, meter, unspent in caps.unspent((share,)):
+        room = {meter: unspent for _, meter, unspent in caps.unspent((share,))}
+        for meter in limits:
             spent, forgiven = account.spent.get(meter, 0), account.forgiven.get(meter, 0)
             # A call that can never fit is stopped when it asks again, and must hold nobody up.
-            needs = [n for call in calls.values() if (n := max(call.get(meter, 0), 1)) <= unspent]
+            needs = [
+                n
+                for call in calls.values()
+                if (n := max(call.get(meter, 0), 1)) <= room.get(meter, 0)
+            ]
             need = max(needs, default=0)
             yield Demand(
                 account.pool(meter),

@@ -6,7 +6,7 @@ from typing import Final
 import msgspec
 
 from skilld.daemon.fleet.messages import Copy, Part, Reply
-from skilld.kernel.amounts import REPORTED
+from skilld.kernel.amounts import CAPPED
 from skilld.kernel.caps import Caps
 from skilld.kernel.events import Pool, Standing
 
@@ -26,7 +26,8 @@ def name_of(pool: Pool) -> str:
 
 
 def expiry_ms(pool: Pool) -> int:
-    return EXPIRY_MS.get(_period(pool), 0)
+    period, _, label = pool.window.partition(" ")
+    return int(label) + EXPIRY_MS["hour"] if period == "rolling" else EXPIRY_MS.get(period, 0)
 
 
 class Replica:
@@ -97,7 +98,7 @@ class Replica:
     def standings(self, pools: Iterable[Pool], caps: Caps) -> Iterator[Standing]:
         """Of the pools that belong to a fleet cap here, in its current window."""
         for pool in pools:
-            if pool.meter in REPORTED and caps.is_current(pool):
+            if pool.meter in CAPPED and caps.is_current(pool):
                 meter, others = pool.meter, [part for _, part in self.others(pool)]
                 yield Standing(
                     pool.name,
@@ -105,7 +106,7 @@ class Replica:
                     {meter: self.own(pool).spent},
                     {meter: sum(part.spent for part in others)},
                     {meter: sum(part.extra for part in others)},
-                    {meter: max((part.forgiven for part in others), default=0)},
+                    {meter: max(part.forgiven for part in (*others, self.own(pool)))},
                 )
 
     def _silence_ms(self, machine: str) -> int:

@@ -18,6 +18,7 @@ UNITS: Final[dict[BudgetField, str]] = {
     "cost_usd": "usd",
     "tokens": "tokens",
     "billed_tokens": "billed_tokens",
+    "model_calls": "model_calls",
 }
 FIGURES: Final = {
     "limit": ("limits", "What a cap allows in this window, raises included."),

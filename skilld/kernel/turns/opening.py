@@ -61,7 +61,7 @@ def let_go_of_children(board: Board, turn: Turn) -> None:
                 settle(board)
 
 
-def admit_root(board: Board, turn: Turn, parent: Run | None) -> None:
+def admit_root(board: Board, turn: Turn, parent: Run | None, *, is_subagent: bool) -> None:
     place, root = turn.place, turn.frames[0]
     board.turns[turn.id] = turn
     board.closed_turns.discard(turn.id)
@@ -69,6 +69,7 @@ def admit_root(board: Board, turn: Turn, parent: Run | None) -> None:
         board.lane_turns[place.lane] = turn
     event = admit_event(place)
     event.turn, event.drawn = turn.id, turn.drawn.get("")
+    event.continues = is_subagent or root.run is not None
     if parent is not None:
         # A subagent works beside its siblings, so it never shares its parent's lane.
         event.parent, event.detached, event.lane = parent.id, place.detached, place.lane or turn.id
@@ -103,7 +104,7 @@ def _open(board: Board, turn: Turn, statement: Statement) -> Turn | Run:
             turn.offer_again(deferred)
             board.deferred.put(lane, (), board.now_ms)
         progress.resume(board, turn.id)
-        admit_root(board, turn, parent)
+        admit_root(board, turn, parent, is_subagent=statement.parent is not None)
         _take_over_locks(board, turn)
     board.touch_turn(turn)
     return turn

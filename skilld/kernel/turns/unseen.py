@@ -29,7 +29,7 @@ def record(board: Board, turn: Turn, event: EndTurn) -> Turn:
     if (above := event.turn.parent) is not None and turn.place.conversation is None:
         conversation = above.place.conversation or above.place.lane
         turn.place = structs.replace(turn.place, conversation=conversation)
-    opening.admit_root(spare, turn, None)
+    opening.admit_root(spare, turn, None, is_subagent=above is not None)
     for report in news:
         spare.now_ms = min(max(spare.now_ms, started_ms + report.after_ms), board.now_ms)
         reports.take(spare, turn, report)

@@ -246,3 +246,17 @@ def test_the_report_merges_the_machines_ledgers(fleet):
     spend_together([one, two], up_to=1500)
     report = one.cli("report", *(machine.state / "accounting.jsonl" for machine in (one, two)))
     assert "3,000" in report.stdout
+
+
+def test_a_rolling_cap_holds_for_the_fleet_and_has_room_again_when_the_spend_has_left_it(fleet):
+    one, other = fleet.machines(2, CAP.replace('"month"', '"8s"').replace(str(LIMIT), "5000"))
+    assert spend(one, up_to=3000) + spend(other) == 5000
+    agree_on([one, other], 0)
+    assert spend(other, up_to=4000) == 4000
+
+
+def test_a_fleet_shares_a_cap_on_each_job_s_model_calls(fleet):
+    limit = CAP.replace(f"max_tokens = {LIMIT}", 'max_model_calls = 6\neach = "job"')
+    machines = fleet.machines(2, limit)
+    assert spend_together(machines, sizes=(1,), job="nightly") == 6
+    assert spend(machines[0], sizes=(1,), job="weekly") == 6
