@@ -103,6 +103,8 @@ class CapStatus(Struct, gc=False):
     reserved: Figures
     left: Figures
     action: str = "stop"
+    estimated_calls: int = 0
+    uncounted_calls: int = 0
 
 
 class StoryLine(Struct, gc=False):

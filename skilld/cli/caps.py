@@ -82,3 +82,8 @@ def _print(action: str, caps: list[CapStatus]) -> None:
         )
         print(plain(f"{done} {caps[0].name} for {span}."), end="\n\n")
     print(*tables.fitted(columns.CAPS, columns.cap_limits(caps), output_width()), sep="\n")
+    in_dollars = [cap for cap in caps if "cost_usd" in cap.limits]
+    if any(cap.estimated_calls for cap in in_dollars):
+        print("~ includes estimates, for calls with no price or no usage.")
+    if any(cap.uncounted_calls for cap in in_dollars):
+        print("+ leaves out calls that have no price.")

@@ -1,17 +1,22 @@
 """Limits and usage as whole numbers by meter, so that budgets and caps share their arithmetic."""
 
 from functools import lru_cache
-from typing import Final, Literal
+from typing import Final, Literal, cast, get_args
 
 from skilld import figures
 from skilld.model import NANO_PER_USD, Budget, BudgetField, Spend, to_nano_usd
 
-Meter = Literal["tokens", "tool_calls", "model_calls", "wall_ms", "billed_tokens", "cost_nano_usd"]
+# Nothing limits these. A cap counts them, to tell how far its dollars can be trusted.
+Doubt = Literal["estimated_calls", "uncounted_calls"]
+Meter = Literal[
+    "tokens", "tool_calls", "model_calls", "wall_ms", "billed_tokens", "cost_nano_usd", Doubt
+]
 Amounts = dict[Meter, int]
 
 # Known only after a call, so they are reserved beforehand and can overshoot.
 REPORTED: Final[tuple[Meter, ...]] = ("tokens", "billed_tokens", "cost_nano_usd")
 CAPPED: Final[tuple[Meter, ...]] = (*REPORTED, "model_calls")
+DOUBTS: Final[tuple[Doubt, ...]] = get_args(Doubt)
 
 
 def limits_of(budget: Budget) -> Amounts:
@@ -38,6 +43,12 @@ def used(spend: Spend, meter: Meter) -> int:
     return amount + spend.assumed_nano_usd if meter == "cost_nano_usd" else amount
 
 
+def doubts_of(spend: Spend, is_estimated: bool) -> Amounts:
+    if spend.assumed_nano_usd or (is_estimated and spend.cost_nano_usd):
+        return {"estimated_calls": 1}
+    return {"uncounted_calls": spend.unpriced_calls} if spend.unpriced_calls else {}
+
+
 def draw(drawn: Amounts, spend: Spend, meters: Amounts | tuple[Meter, ...]) -> None:
     for meter in meters:
         if meter != "wall_ms":
@@ -54,7 +65,7 @@ def add(into: Amounts, amounts: Amounts, sign: int = 1) -> None:
 
 
 def field_of(meter: Meter) -> BudgetField:
-    return "cost_usd" if meter == "cost_nano_usd" else meter
+    return "cost_usd" if meter == "cost_nano_usd" else cast(BudgetField, meter)
 
 
 def published(amounts: Amounts) -> dict[BudgetField, int | float]:

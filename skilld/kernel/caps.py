@@ -152,12 +152,15 @@ class Caps:
             if not reserved:
                 del self.reserved[share]
 
-    def charge(self, shares: tuple[Share, ...], spend: Spend) -> list[Alert]:
+    def charge(
+        self, shares: tuple[Share, ...], spend: Spend, is_estimated: bool = False
+    ) -> list[Alert]:
         alerts = []
         for share in shares:
             if share[0] in self.sections:
                 account = self.account(share)
                 amounts.draw(account.spent, spend, CAPPED if self.counts_calls else REPORTED)
+                amounts.add(account.spent, amounts.doubts_of(spend, is_estimated))
                 self.keep(account)
                 alerts += self._alert(account, *self._fullest(account))
                 if share[0] in self.shared:
@@ -186,7 +189,8 @@ class Caps:
                 self._allowances.touched[account.cap, account.each] = None
                 self._allowances.has_news = True
             if event.reset and (account.cap in self.shared or account.expires_ms):
-                amounts.add(account.forgiven, {m: self.spent(account, m) for m in CAPPED})
+                meters = (*CAPPED, *amounts.DOUBTS)
+                amounts.add(account.forgiven, {m: self.spent(account, m) for m in meters})
             elif event.reset:
                 account.spent = {}
             amounts.add(account.extra, event.extra)
@@ -210,6 +214,8 @@ class Caps:
     def standing(self, account: Account, meter: Meter) -> str:
         whose = f" for {account.each}" if account.each else ""
         spent = spelled(meter, self.spent(account, meter))
+        if meter == "cost_nano_usd" and self.spent(account, "estimated_calls"):
+            spent = f"an estimated {spent}"
         when = f"this {account.per}, and resets"
         if periods.rolling_ms(account.per):
             when = f"{periods.spelled(account.per)}, and has more room"

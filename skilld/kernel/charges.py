@@ -146,7 +146,7 @@ def _pay(board: Board, run: Run, spend: Spend, call: Call) -> None:
     budgets.book(board, run, spend, call.model)
     if run.shares:
         shares = board.caps.of_call(run.shares, _target(run, call))
-        board.effects += board.caps.charge(shares, spend)
+        board.effects += board.caps.charge(shares, spend, call.estimated)
 
 
 def _target(run: Run, call: Call) -> Target:

@@ -118,4 +118,6 @@ def _cap_status(board: Board, account: Account) -> CapStatus:
         published(reserved),
         published(left),
         action=board.caps.sections[account.cap].action,
+        estimated_calls=board.caps.spent(account, "estimated_calls"),
+        uncounted_calls=board.caps.spent(account, "uncounted_calls"),
     )

@@ -33,6 +33,22 @@ def test_an_unknown_model_meets_budgets_caps_and_reservations_at_an_estimate(san
     assert wire.call("checkpoint", **ask, context_tokens=100_000)["reason"] == "cap_exceeded"
 
 
+@pytest.mark.parametrize("per", ["month", "5h"])
+def test_caps_marks_dollars_that_estimate_or_leave_out_a_call_until_a_reset(sandbox, per):
+    wire = sandbox.serve(CAP.replace("month", per) + RATES)
+    work(wire, "new")
+    work(wire, None, usage=None, tokens=9)
+    work(wire, "paid", usage={"input_tokens": 2000})
+    assert (pot(wire)["estimated_calls"], pot(wire)["uncounted_calls"]) == (1, 1)
+    shown = sandbox.cli("caps").stdout
+    assert "~$0.56+" in shown
+    assert "includes estimates" in shown
+    assert "has spent an estimated $1.11" in work(wire, "new")["message"]
+
+    wire.call("adjust_cap", name="pot", reset=True)
+    assert (pot(wire)["estimated_calls"], pot(wire)["uncounted_calls"]) == (0, 0)
+
+
 def test_the_operator_can_refuse_an_unknown_model_where_dollars_are_limited(sandbox):
     wire = sandbox.serve(f'{CAP}skill = "job"\n[unknown_models]\naction = "refuse"')
     assert work(wire, "new", skill="unlimited")["verdict"] == "go"

@@ -44,6 +44,14 @@ class CapLimit(NamedTuple):
     def share(self) -> float:
         return meters.share(self.cap.spent[self.field], self.cap.limits[self.field])
 
+    @property
+    def spent(self) -> str:
+        cap = self.cap
+        if self.field != "cost_usd":
+            return meters.figure(self.field, cap.spent[self.field])
+        marks = cap.uncounted_calls > 0, cap.estimated_calls > 0
+        return figures.dollars(cap.spent["cost_usd"], *marks)
+
 
 def shares(today: Today) -> list[Share]:
     """By cost, or by tokens when nothing has a price."""
@@ -241,7 +249,7 @@ CAPS: Final[list[Column[CapLimit]]] = [
     Column("PER", 5, lambda row: Span(row.cap.per), spare=2),
     Column("ON", 6, lambda row: Span(meters.METERS[row.field].noun), spare=1),
     _cap_figure("limits"),
-    _cap_figure("spent"),
+    Column("SPENT", 7, lambda row: Span(row.spent), True),
     _cap_figure("reserved", 8),
     _cap_figure("left"),
     Column("USED", 13, lambda row: [*bar(row.share, 8), Span(f"{row.share:5.0%}")], spare=4),

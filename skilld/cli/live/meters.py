@@ -56,8 +56,12 @@ def figure(field: BudgetField, amount: float) -> str:
 
 def used_of(field: BudgetField, used: float, limit: float) -> str:
     """Such as `4,200 of 6,000 tokens`."""
+    return f"{figure(field, used)} {of_limit(field, limit)}"
+
+
+def of_limit(field: BudgetField, limit: float) -> str:
     noun = "" if field == "cost_usd" else f" {METERS[field].noun}"
-    return f"{figure(field, used)} of {figure(field, limit)}{noun}"
+    return f"of {figure(field, limit)}{noun}"
 
 
 def share(used: float, limit: float) -> float:

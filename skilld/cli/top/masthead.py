@@ -51,7 +51,7 @@ def _cap(limit: columns.CapLimit) -> list[Span]:
         Span("cap ", "faint"),
         Span(f"{plain(limit.name)} "),
         *bar(limit.share, 10),
-        Span(f" {meters.used_of(field, cap.spent[field], cap.limits[field])}"),
+        Span(f" {limit.spent} {meters.of_limit(field, cap.limits[field])}"),
         Span(f" {periods.spelled(cap.per)}", "faint"),
     ]
 
