@@ -15,7 +15,7 @@ def chat(number, call, reply):
             "type": "function",
             "function": {"name": name, "arguments": json.dumps(arguments)},
         }
-        for index, (name, arguments) in enumerate(reply.tools)
+        for index, (name, arguments, _) in enumerate(reply.tools)
     ]
     message = {"role": "assistant", "content": reply.text or None, "tool_calls": tool_calls or None}
     finish = "length" if reply.truncated else "tool_calls" if tool_calls else "stop"
@@ -25,7 +25,7 @@ def chat(number, call, reply):
         "total_tokens": sum(call.usage.values()),
         "prompt_tokens_details": {"cached_tokens": call.usage["cache_read_tokens"]},
     }
-    head = {"id": f"chatcmpl-{number}", "created": 1, "model": call.body["model"]}
+    head = {"id": f"chatcmpl-{number}", "created": 1, "model": call.model}
     choice = {"index": 0, "message": message, "finish_reason": finish}
     chunk = {**head, "object": "chat.completion.chunk"}
     return {**head, "object": "chat.completion", "choices": [choice], "usage": usage}, [
@@ -40,18 +40,20 @@ def responses(number, call, reply):
     text = {"type": "output_text", "text": reply.text, "annotations": []}
     message = {"type": "message", "id": f"msg_{number}", "role": "assistant", "content": [text]}
     items = [message] if reply.text else []
-    for index, (name, arguments) in enumerate(reply.tools):
-        ids = {"id": f"fc_{number}_{index}", "call_id": f"call_{number}_{index}"}
-        items.append(
-            {"type": "function_call", **ids, "name": name, "arguments": json.dumps(arguments)}
-        )
+    for index, (name, arguments, namespace) in enumerate(reply.tools):
+        item = {"id": f"fc_{number}_{index}", "call_id": f"call_{number}_{index}", "name": name}
+        if isinstance(arguments, str):
+            item |= {"type": "custom_tool_call", "input": arguments}
+        else:
+            item |= {"type": "function_call", "arguments": json.dumps(arguments)}
+        items.append({**item, "namespace": namespace} if namespace else item)
     items = [{**item, "status": "completed"} for item in items]
     status = "incomplete" if reply.truncated else "completed"
     whole = {
         "id": f"resp_{number}",
         "object": "response",
         "created_at": 1,
-        "model": call.body["model"],
+        "model": call.model,
         "status": status,
         "output": items,
         "usage": {
@@ -76,7 +78,7 @@ def responses(number, call, reply):
 
 def messages(number, call, reply):
     blocks = [{"type": "text", "text": reply.text}] if reply.text else []
-    for index, (name, arguments) in enumerate(reply.tools):
+    for index, (name, arguments, _) in enumerate(reply.tools):
         blocks.append(
             {"type": "tool_use", "id": f"toolu_{number}_{index}", "name": name, "input": arguments}
         )
@@ -90,7 +92,7 @@ def messages(number, call, reply):
         **reply.usage,
     }
     head = {"id": f"msg_{number}", "type": "message", "role": "assistant"}
-    whole = {**head, "model": call.body["model"], "content": blocks, **ending, "usage": usage}
+    whole = {**head, "model": call.model, "content": blocks, **ending, "usage": usage}
     opening = {**whole, "content": [], "stop_reason": None, "usage": {**usage, "output_tokens": 1}}
     events = [{"type": "message_start", "message": opening}]
     for index, block in enumerate(blocks):
@@ -106,3 +108,29 @@ def messages(number, call, reply):
         ]
     final = {"type": "message_delta", "delta": ending, "usage": usage}
     return whole, [*events, final, {"type": "message_stop"}]
+
+
+def gemini(number, call, reply):
+    parts = [{"text": reply.text}] if reply.text else []
+    for index, (name, arguments, _) in enumerate(reply.tools):
+        tool_call = {"id": f"call_{number}_{index}", "name": name, "args": arguments}
+        parts.append({"functionCall": tool_call})
+    candidate = {
+        "index": 0,
+        "content": {"role": "model", "parts": parts},
+        "finishReason": "MAX_TOKENS" if reply.truncated else "STOP",
+    }
+    thoughts = reply.output_tokens // 4  # Billed as output, but not among the candidates' tokens.
+    whole = {
+        "responseId": f"resp_{number}",
+        "modelVersion": call.model,
+        "candidates": [candidate],
+        "usageMetadata": {
+            "promptTokenCount": _prompt_tokens(call.usage),
+            "cachedContentTokenCount": call.usage["cache_read_tokens"],
+            "candidatesTokenCount": reply.output_tokens - thoughts,
+            "thoughtsTokenCount": thoughts,
+            "totalTokenCount": sum(call.usage.values()),
+        },
+    }
+    return whole, [whole]

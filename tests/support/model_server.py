@@ -1,20 +1,36 @@
-"""A scripted model on loopback: OpenAI chat, OpenAI responses and Anthropic messages.
+"""A scripted model on loopback: OpenAI chat, OpenAI responses, Anthropic messages and Gemini.
 
 A script is a function from a `Call` to a `Reply`. It runs on the request's own thread, so it may
 block to hold an agent inside a model call.
 """
 
+import itertools
 import json
 import threading
 import time
 from collections import Counter
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import NamedTuple
 
 from tests.support import model_formats
 
-APIS = {"/chat/completions": "chat", "/responses": "responses", "/messages": "messages"}
+APIS = {
+    "/chat/completions": "chat",
+    "/responses": "responses",
+    "/messages": "messages",
+    ":generateContent": "gemini",
+    ":streamGenerateContent": "gemini",
+}
 COUNTERS = ("input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens")
+
+
+class ToolCall(NamedTuple):
+    """Only OpenAI responses has namespaces, and custom tools, whose `arguments` are a text."""
+
+    name: str
+    arguments: dict | str
+    namespace: str | None = None
 
 
 @dataclass
@@ -34,7 +50,15 @@ def say(text, **more):
 
 
 def use(tool, /, **arguments):
-    return Reply(tools=((tool, arguments),))
+    return Reply(tools=(ToolCall(tool, arguments),))
+
+
+def use_in(namespace, tool, /, **arguments):
+    return Reply(tools=(ToolCall(tool, arguments, namespace),))
+
+
+def use_custom(tool, text, namespace=None):
+    return Reply(tools=(ToolCall(tool, text, namespace),))
 
 
 def together(*replies):
@@ -63,14 +87,29 @@ class Call:
     """One request, and the counters that were reported for it."""
 
     api: str
-    body: dict
+    path: str
+    raw: bytes
     headers: dict
+    host: str | None = None
     started: float = field(default_factory=time.monotonic)
     usage: dict = field(default_factory=dict)
 
+    def __post_init__(self):
+        self.body = json.loads(self.raw)
+
+    @property
+    def model(self):
+        return self.body.get("model") or self.path.rpartition("/")[2].partition(":")[0]
+
+    @property
+    def is_streamed(self):
+        return bool(self.body.get("stream")) or self.path.endswith(":streamGenerateContent")
+
     @property
     def messages(self):
-        return self.body.get("messages") or self.body.get("input") or []
+        """The conversation, without the item in which Codex lists its tools."""
+        items = self.body.get("messages") or self.body.get("input") or self.body.get("contents")
+        return [item for item in items or [] if item.get("type") != "additional_tools"]
 
     @property
     def text(self):
@@ -79,15 +118,18 @@ class Call:
 
     @property
     def system(self):
-        roles = ("system", "developer")
-        inline = [m["content"] for m in self.messages if m.get("role") in roles]
-        parts = [self.body.get("system"), self.body.get("instructions"), *inline]
-        return "".join(map(text_of, parts))
+        gemini = self.body.get("systemInstruction", {}).get("parts")
+        parts = [self.body.get("system"), self.body.get("instructions"), gemini]
+        return "".join([*map(text_of, parts), *self._said_by("system", "developer")])
+
+    @property
+    def prompts(self):
+        """The user's messages. Some hosts put one of their own before the person's."""
+        return self._said_by("user")
 
     @property
     def prompt(self):
-        """The first user message."""
-        return next(text_of(m["content"]) for m in self.messages if m.get("role") == "user")
+        return self.prompts[0]
 
     @property
     def results(self):
@@ -96,28 +138,60 @@ class Call:
         for message in self.messages:
             if message.get("role") == "tool":
                 found.append(text_of(message["content"]))
-            elif message.get("type") == "function_call_output":
+            elif message.get("type") in ("function_call_output", "custom_tool_call_output"):
                 found.append(text_of(message["output"]))
             elif isinstance(message.get("content"), list):
                 blocks = [b for b in message["content"] if b.get("type") == "tool_result"]
                 found += [text_of(block.get("content")) for block in blocks]
+            elif "parts" in message:
+                answers = filter(None, (part.get("functionResponse") for part in message["parts"]))
+                found += ["".join(map(str, answer["response"].values())) for answer in answers]
         return found
 
     @property
     def step(self):
         """How many replies the conversation holds already."""
         own = [
-            m.get("role") == "assistant" or m.get("type") == "function_call" for m in self.messages
+            m.get("role") in ("assistant", "model")
+            or m.get("type") in ("function_call", "custom_tool_call")
+            for m in self.messages
         ]
         return sum(now and not before for before, now in zip([False, *own], own, strict=False))
 
     @property
+    def schemas(self):
+        """Each tool that is offered, taken out of its namespace or other group."""
+        lists = [i for i in self.body.get("input") or [] if i.get("type") == "additional_tools"]
+        return [
+            tool.get("function", tool)
+            for holder in (self.body, *lists)
+            for group in holder.get("tools") or []
+            for tool in group.get("functionDeclarations") or group.get("tools") or [group]
+        ]
+
+    @property
     def tools(self):
-        return [tool.get("function", tool).get("name") for tool in self.body.get("tools") or []]
+        return [schema.get("name") for schema in self.schemas]
 
     @property
     def may_use_tools(self):
-        return bool(self.tools) and self.body.get("tool_choice") not in ("none", {"type": "none"})
+        gemini = self.body.get("toolConfig", {}).get("functionCallingConfig", {}).get("mode")
+        choice = self.body.get("tool_choice", gemini)
+        return bool(self.tools) and choice not in ("none", {"type": "none"}, "NONE")
+
+    def _said_by(self, *roles):
+        said = (m for m in self.messages if m.get("role") in roles)
+        return [text_of(m.get("content") or m.get("parts")) for m in said]
+
+
+class Endpoint(ThreadingHTTPServer):
+    """A port of a model server. Whatever arrives at it is billed to `host`."""
+
+    def __init__(self, model, host):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.model, self.host = model, host
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
 
 class ModelServer:
@@ -125,32 +199,38 @@ class ModelServer:
         self.script = script or steps(say("Done."))
         self.calls = []
         self._lock = threading.Lock()
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
-        self._server.model = self
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
-        threading.Thread(target=self._server.serve_forever, args=(0.05,), daemon=True).start()
+        self._numbers = itertools.count(1)  # No id repeats, even after `calls` is cleared.
+        self._endpoints = []
+        self.url = self.endpoint(None).url
 
     def __enter__(self):
         return self
 
     def __exit__(self, *_):
-        self._server.shutdown()
-        self._server.server_close()
+        for endpoint in self._endpoints:
+            endpoint.shutdown()
+            endpoint.server_close()
 
-    def reported(self):
-        """The sum of the usage in every reply, under the ledger's names."""
+    def endpoint(self, host):
+        """Give a host this in place of the server, and `reported(host)` is its own bill."""
+        self._endpoints.append(Endpoint(self, host))
+        return self._endpoints[-1]
+
+    def reported(self, host=None):
+        """The sum of the usage in every reply, or in those to `host`, under the ledger's names."""
         total = Counter()
         for call in self.calls:
-            total.update(call.usage)
+            if host in (None, call.host):
+                total.update(call.usage)
         return {name: total[name] for name in COUNTERS}
 
     def answer(self, call):
         with self._lock:
             self.calls.append(call)
-            number = len(self.calls)
+            number = next(self._numbers)
         reply = self.script(call)
         if reply.status == 200:
-            prompt_tokens = len(call.text + json.dumps(call.body.get("tools"))) // 4
+            prompt_tokens = len(call.text + json.dumps(call.schemas)) // 4
             cached = prompt_tokens // 2 if call.step else 0
             written = prompt_tokens // 4 if call.api == "messages" else 0
             counts = (prompt_tokens - cached - written, cached, written, reply.output_tokens)
@@ -177,14 +257,15 @@ class _Handler(BaseHTTPRequestHandler):
         if api is None:
             self.do_GET()
             return
-        call = Call(api, json.loads(body), {k.lower(): v for k, v in self.headers.items()})
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        call = Call(api, path, body, headers, self.server.host)
         number, reply = self.server.model.answer(call)
         if reply.status != 200:
             error = {"type": "error", "error": {"type": "scripted", "message": reply.text}}
             self._send(reply.status, "application/json", json.dumps(error), reply.headers)
             return
         whole, events = getattr(model_formats, api)(number, call, reply)
-        if call.body.get("stream"):
+        if call.is_streamed:
             self._send(200, "text/event-stream", "".join(map(_event, events)))
         else:
             self._send(200, "application/json", json.dumps(whole))
