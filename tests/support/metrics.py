@@ -25,10 +25,14 @@ def scraped(sandbox):
 
 
 def await_requests(sandbox, method, count):
-    """Until the daemon has served that many more, which shows that a client is still asking."""
+    """Until the daemon has served that many more, which shows that a client is still asking.
+
+    With `method` `None`, requests of every method count.
+    """
+    labels = {"method": method} if method else {}
 
     def served():
-        found = scraped(sandbox).select("skilld_request_duration_seconds_count", method=method)
+        found = scraped(sandbox).select("skilld_request_duration_seconds_count", **labels)
         return sum(sample.value for sample in found)
 
     before = served()

@@ -23,6 +23,7 @@ APIS = {
     ":streamGenerateContent": "gemini",
 }
 COUNTERS = ("input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens")
+GATE_SECONDS = 120
 
 
 class ToolCall(NamedTuple):
@@ -74,6 +75,27 @@ def steps(*replies):
         return reply(call) if callable(reply) else reply
 
     return script
+
+
+class Gate:
+    """A step that holds the agent inside its model call until the test opens it."""
+
+    def __init__(self, reply, hold_seconds=GATE_SECONDS):
+        self.reply = reply
+        self._hold_seconds = hold_seconds
+        self._reached = threading.Event()
+        self._opened = threading.Event()
+
+    def __call__(self, call):
+        self._reached.set()
+        self._opened.wait(self._hold_seconds)
+        return self.reply
+
+    def wait(self):
+        assert self._reached.wait(GATE_SECONDS), "the agent never got this far"
+
+    def open(self):
+        self._opened.set()
 
 
 def text_of(content):

@@ -1,0 +1,37 @@
+import re
+
+from tests.hosts.conformance.driver import Driver
+from tests.hosts.conformance.suite import Conformance
+from tests.support.hermes import Hermes
+from tests.support.model_server import use
+
+
+class HermesDriver(Driver):
+    name = "hermes"
+
+    def __init__(self, sandbox, model):
+        self._hermes = hermes = Hermes(sandbox, model)
+        self.env, self.workdir, self.skills = hermes.env, hermes.workdir, hermes.home() / "skills"
+
+    def command(self, prompt):
+        return [self._hermes.bin / "hermes", "-z", prompt]
+
+    def run_job(self, job, prompt):
+        created = self._hermes.run("cron", "create", "every 1h", prompt, "--name", job)
+        self._hermes.run("cron", "run", re.search(r"\b[0-9a-f]{12}\b", created.stdout)[0])
+
+    def close(self):
+        self._hermes.close()
+
+    def shell(self, command):
+        return use("terminal", command=command)
+
+    def load(self, skill):
+        return use("skill_view", name=skill)
+
+    def delegate(self, prompt):
+        return use("delegate_task", goal=prompt)
+
+
+class TestHermes(Conformance):
+    driver = HermesDriver
