@@ -35,14 +35,12 @@ class LiveTurn:
         self.in_context: set[str] = set()
         self.partial = ""
         self.was_cut = False
+        # Whether a call to a mixture of agents is in flight.
+        self.is_mixing = False
         self.outcome: Outcome | None = None
         self._lock = threading.RLock()
         self._watch_call_at: float | None = None
         self._shell_calls = 0
-
-    @property
-    def is_calling_model(self) -> bool:
-        return self._watch_call_at is not None
 
     def patience(self, seconds: float = math.inf) -> Callable[[Decision], bool]:
         """Waits for that long, or until an interrupt, and keeps Hermes' watchdogs quiet."""
@@ -65,14 +63,15 @@ class LiveTurn:
         return wait_on
 
     @contextlib.contextmanager
-    def calling_model(self) -> Iterator[None]:
+    def calling_model(self, *, is_mixture: bool) -> Iterator[None]:
         grace = LATE_WRAP_UP_SECONDS if self.turn.must_interrupt else WATCH_CALL_SECONDS
         self._watch_call_at, self.was_cut = time.monotonic() + grace, False
+        self.is_mixing = is_mixture
         try:
             yield
         finally:
             with self._lock:
-                self._watch_call_at = None
+                self._watch_call_at, self.is_mixing = None, False
             if self.was_cut:
                 self.agent.clear_interrupt()
 

@@ -73,7 +73,7 @@ def _ending(live: LiveTurn, decision: Decision, response: Any, mode: str, model:
 def _charged(live: LiveTurn, request: formats.Request, send: Send, call: Json, size: int) -> Any:
     """The response, or `None` if skilld cut the call short."""
     try:
-        with live.calling_model():
+        with live.calling_model(is_mixture=call.get("provider") == "moa"):
             response = send(request)
     except Exception as error:
         if not live.was_cut:

@@ -83,7 +83,7 @@ class Plugin:
     def side_call(self, response: Any, task: str | None, provider: str | None) -> None:
         """Hermes made a call of its own: for compression, an adviser, a title or an image."""
         charge = model_calls.charge_for(response, {"provider": provider})
-        self.turns.charge_side_call(charge, is_aggregator=task == "moa_aggregator")
+        self.turns.charge_side_call(charge, task or "")
 
     def on_session_end(self, **event: Any) -> None:
         """Fires at the end of each turn."""

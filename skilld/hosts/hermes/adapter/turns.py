@@ -60,10 +60,12 @@ class Turns:
                 live.turn.restate(detached=True)
                 live.poll()  # The parent's turn may end before the subagent's first call.
 
-    def charge_side_call(self, charge: Json, *, is_aggregator: bool) -> None:
+    def charge_side_call(self, charge: Json, task: str) -> None:
         session = internals.billed_session() or ""
         with self._lock:
             live = next((live for live in self._all() if live.session == session != ""), None)
+            if not session and task.startswith("moa_"):  # Their threads lose the session.
+                live = next((live for live in self._all() if live.is_mixing), None)
             if live is None:
                 place = self._place(session, "cron" if places.job_id_of(session) else None)
                 self._side_calls.setdefault(session, (time.monotonic(), place, []))[2].append(
@@ -72,7 +74,7 @@ class Turns:
                 self._start_watching()
                 return
         # An aggregator's reply to the turn's own model call is charged there.
-        if not (is_aggregator and live.is_calling_model):
+        if not (task == "moa_aggregator" and live.is_mixing):
             live.turn.after_side_call(**charge)
             live.hand_in_if_ended()
 
