@@ -56,6 +56,8 @@ class Manifest(Struct, frozen=True, omit_defaults=True, gc=False):
     writes_to: tuple[str, ...] = ()
     depends_on: tuple[str, ...] = ()
     transports: tuple[str, ...] = ()
+    # Those of `writes_to` that make nobody wait in a host's turn: they may be another tool's.
+    advisory: tuple[str, ...] = ()
     # Only the operator sets these.
     on_budget: Literal["stop", "hold"] | None = None
     hold_seconds: float | None = None

@@ -92,6 +92,9 @@ class Catalog:
     def required_tools(self, skill: Skill) -> tuple[str, ...]:
         return tuple(filter(is_tool, self._not_skills(skill)))
 
+    def all_required_tools(self) -> list[str]:
+        return [tool for skill in self.skills for tool in self.required_tools(skill)]
+
     def unknown_dependencies(self, skill: Skill) -> tuple[str, ...]:
         return tuple(name for name in self._not_skills(skill) if not is_tool(name))
 

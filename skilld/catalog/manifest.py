@@ -46,15 +46,20 @@ def read_manifest(fields: Pairs, warnings: list[LineWarning]) -> Manifest:
     """Field by field, `metadata.skilld` beats the top level, which beats `metadata`."""
     _note_swallowed(fields, warnings)
     declared: dict[str, list[Value]] = {}
+    at_top_level: set[str] = set()
     for entries, ours in _places(fields, warnings):
         here: dict[str, list[Value]] = {}
         for field, value in _declarations(entries, ours, warnings):
             here.setdefault(field, []).append(value)
+        if entries is fields.pairs:
+            at_top_level = here.keys() - declared.keys()
         declared = here | declared
     read = {field: _read(field, found, warnings) for field, found in declared.items()}
     read = {field: value for field, value in read.items() if value is not None}
     if "writes_to" in read:
         read["writes_to"] = _paths(read["writes_to"], declared["writes_to"][0].line, warnings)
+        if "writes_to" in at_top_level:
+            read["advisory"] = tuple(filter(_is_bare_folder, read["writes_to"]))
     limits = {field: read.pop(field) for field in _LIMITS if field in read}
     if read.get("priority") in _RANKS and "tier" not in read and not limits:
         message = f"priority {read['priority']} is very low: the scale is 0 to 100, highest first"
@@ -157,6 +162,11 @@ def _paths(entries: tuple[str, ...], line: int, warnings: list[LineWarning]) -> 
             message = f"writes_to: the {sign} in {quoted(entry)} is taken as it stands"
             warnings.append(LineWarning(line, "field", message))
     return tuple(filter(values.is_path, entries))
+
+
+def _is_bare_folder(path: str) -> bool:
+    """Such as `people/`, which in another tool's library is a folder of that tool's own store."""
+    return path.endswith("/") and not path.startswith(("/", "~", "./", "../"))
 
 
 def _warn_unknown(key: Text, known: tuple[str, ...], warnings: list[LineWarning]) -> None:

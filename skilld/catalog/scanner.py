@@ -11,6 +11,7 @@ from skilld.catalog.discovery import LeftOut, discover
 from skilld.catalog.roots import Root
 from skilld.catalog.skill import Skill, content_hash, parse_skill, read_bytes
 from skilld.config import Config, fits
+from skilld.model import Manifest
 
 # File times are coarse, so a file this fresh could change again without its times showing it.
 SETTLE_NS: Final = 2_000_000_000
@@ -88,7 +89,12 @@ class Scanner:
         if skill.plugin:
             aliases = [*(g for g in self._config.skills if fits(skill.bare_name, g)), *aliases]
         manifest = self._config.manifest_for(skill.name, skill.manifest, aliases)
-        return skill if manifest == skill.manifest else structs.replace(skill, manifest=manifest)
+        is_configured = manifest.tier is not None and (
+            self._config.manifest_for(skill.name, Manifest(), aliases).tier is not None
+        )
+        if (manifest, is_configured) == (skill.manifest, skill.tier_is_configured):
+            return skill
+        return structs.replace(skill, manifest=manifest, tier_is_configured=is_configured)
 
 
 def _stamp(path: str) -> tuple[int, ...] | None:

@@ -47,6 +47,8 @@ class Skill(Struct, frozen=True, gc=False):
     warnings: tuple[LineWarning, ...]
     # The plugin that it came with, whose name then starts its own.
     plugin: str | None = None
+    # Its tier is the operator's word, and not just its manifest's.
+    tier_is_configured: bool = False
 
     @property
     def bare_name(self) -> str:

@@ -10,6 +10,7 @@ from skilld.cli.options import add_dry_run, add_host
 from skilld.cli.shared.output import print_lines
 from skilld.client.connection import Connection, DaemonUnavailable
 from skilld.config.file import load_config
+from skilld.errors import SkilldError
 from skilld.hosts import HOSTS
 from skilld.hosts.install.setup import Request
 
@@ -54,10 +55,24 @@ def request_from(args: argparse.Namespace) -> Request:
 def run(args: argparse.Namespace) -> int:
     setup = HOSTS[args.host].setup
     lines = setup.attach(dataclasses.replace(request_from(args), overrides=_overrides(args)))
+    lines += _effects(args)
     if not args.dry_run:
         lines += ["", *_next_steps(args, profiles=len(setup.inspect()))]
     print_lines(lines)
     return 0
+
+
+def _effects(args: argparse.Namespace) -> list[str]:
+    # The catalog is slow to import, and `detach` shares this module.
+    from skilld.cli.shared.manifest_effects import effect_lines, effects_in
+
+    host = HOSTS[args.host]
+    try:
+        config = load_config(args.config)
+    except SkilldError as error:
+        return ["", f"What manifests change cannot be told: {error}"]
+    lines = effect_lines(effects_in(host, args.profile or host.setup.profiles(), config))
+    return ["", *lines] if lines else []
 
 
 def _overrides(args: argparse.Namespace) -> dict[str, str] | None:

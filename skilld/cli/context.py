@@ -40,7 +40,7 @@ def run(args: argparse.Namespace) -> int:
             jobs = []
             faults.append(str(error))
         if catalog.scans or jobs:
-            needed = (tool for skill in catalog.skills for tool in catalog.required_tools(skill))
+            needed = catalog.all_required_tools()
             tools = ["bash", *needed] if args.tools is None else args.tools.split(",")
             overheads.append(measure(profile, catalog, config, args.transport, tools, jobs))
     _show(overheads, args)

@@ -8,6 +8,7 @@ from typing import Any, get_args
 
 from skilld import __version__, locations
 from skilld.cli.options import add_json, one_of
+from skilld.cli.shared.manifest_effects import effect_lines, effects_in
 from skilld.cli.shared.output import output_width, print_json, print_lines
 from skilld.client.connection import Connection, DaemonUnavailable, RequestError
 from skilld.config import Config
@@ -37,10 +38,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     report: Report = {"socket": locations.socket_path(args.socket), "problems": [], "hosts": []}
     heard = _check_daemon(report)
-    _check_surroundings(report, args)
+    config = _check_surroundings(report, args)
     for host in [args.host] if args.host else HOSTS:
         try:
-            _check_host(report, host, heard)
+            _check_host(report, host, heard, config)
         except SkilldError as error:
             report["problems"].append(str(error))
     if args.json:
@@ -65,7 +66,8 @@ def _check_daemon(report: Report) -> dict[str, float]:
     return dict(heard)
 
 
-def _check_surroundings(report: Report, args: argparse.Namespace) -> None:
+def _check_surroundings(report: Report, args: argparse.Namespace) -> Config | None:
+    config = None
     try:
         config = load_config(args.config)
     except SkilldError as error:
@@ -76,6 +78,7 @@ def _check_surroundings(report: Report, args: argparse.Namespace) -> None:
         report["problems"].append("SKILLD_DISABLE is set, so agents started here are ungoverned.")
     spool = Path(locations.state_folder(args.state), locations.SPOOL_NAME)
     report["spooled"] = sum(1 for _ in spool.glob("*.jsonl"))
+    return config
 
 
 def _check_in_force(hello: Report | None, config: Config, path: str) -> None:
@@ -89,7 +92,7 @@ def _check_in_force(hello: Report | None, config: Config, path: str) -> None:
         )
 
 
-def _check_host(report: Report, host: str, heard: dict[str, float]) -> None:
+def _check_host(report: Report, host: str, heard: dict[str, float], config: Config | None) -> None:
     setup, declared = HOSTS[host].setup, HOSTS[host].declaration
     profiles = []
     for found in setup.inspect():
@@ -112,6 +115,8 @@ def _check_host(report: Report, host: str, heard: dict[str, float]) -> None:
             report["problems"].append(f"{declared.title} profile {found.profile} {fault}. {remedy}")
     if profiles:
         version = setup.version()
+        governed = [str(row["profile"]) for row in profiles if row["condition"] != "not attached"]
+        effects = effects_in(HOSTS[host], governed, config) if config and governed else {}
         report["hosts"].append(
             {
                 "host": host,
@@ -120,6 +125,7 @@ def _check_host(report: Report, host: str, heard: dict[str, float]) -> None:
                 "version_was_run": version in declared.versions_run,
                 "versions_run": declared.versions_run,
                 "profiles": profiles,
+                "manifests": effects,
                 "limits": _limits(declared),
             }
         )
@@ -167,7 +173,7 @@ def _host_lines(host: Report, hello: Report | None) -> list[str]:
         lines.append(f"  {row['profile']:<{width}}  {row['condition']:<12}  {remark}".rstrip())
     if all(row["condition"] == "not attached" for row in host["profiles"]):
         return lines
-    lines.append("")
+    lines += [*(f"  {line}" for line in effect_lines(host["manifests"])), ""]
     if hello is None or hello["mode"] != "enforce":
         lines.append("  Nothing is enforced just now. With the daemon running in enforce mode:")
     for strength, limits in host["limits"].items():

@@ -27,6 +27,7 @@ Folder = Annotated[str, Meta(extra={"is_folder": True})]
 Each = Literal["skill", "tier", "profile", "origin", "conversation", "job", "project", "host"]
 OnBudget = Literal["stop", "hold"]
 Table = TypeVar("Table")
+ManifestField = Literal["priority", "tier", "budget", "writes_to", "depends_on", "transports"]
 Scope = Literal["local", "fleet"]
 OutageRule = Literal["share", "allow", "stop"]
 
@@ -61,6 +62,7 @@ class SkillSection(TierSection, frozen=True):
     transports: tuple[str, ...] | None = None
     on_budget: OnBudget | None = None
     hold_seconds: Period | None = None
+    ignore: tuple[ManifestField, ...] | None = None
 
 
 class ProfileSection(Section, frozen=True):
@@ -262,7 +264,7 @@ class Config(Section, frozen=True):
     max_activations: Positive | None = None
     max_repeats: Positive | None = None
     loops: LoopsSection = LoopsSection()
-    lock_root: str = "~"
+    lock_root: str | None = None
     socket_group: str | None = None
     skills: dict[str, SkillSection] = {}
     tiers: dict[Tier, TierSection] = {}
@@ -295,6 +297,8 @@ class Config(Section, frozen=True):
 
     def manifest_for(self, name: str, written: Manifest, aliases: Sequence[str] = ()) -> Manifest:
         """Lay `[skills]` over the skill's own manifest, and that over `[tiers]`."""
+        if self.lock_root is not None and written.advisory:
+            written = structs.replace(written, advisory=())
         return self._with_tier(_laid_over(written, _fitting(self.skills, name, aliases)))
 
     def for_profile(self, profile: str, name: str, manifest: Manifest) -> Manifest:
@@ -342,8 +346,15 @@ def _fitting(tables: dict[str, Table], name: str, aliases: Sequence[str] = ()) -
 
 
 def _laid_over(manifest: Manifest, sections: list[SkillSection]) -> Manifest:
+    # The strongest table decides, so that `ignore = []` exempts one skill from a glob.
+    ignored = next((each.ignore for each in reversed(sections) if each.ignore is not None), ())
+    if ignored:
+        manifest = structs.replace(manifest, **{key: getattr(Manifest(), key) for key in ignored})
+    if "writes_to" in ignored or any(each.writes_to is not None for each in sections):
+        manifest = structs.replace(manifest, advisory=())
     for section in sections:
         fields = _declared(section) | {"budget": section.budget.over(manifest.budget)}
+        fields.pop("ignore", None)
         manifest = structs.replace(manifest, **fields)
     return manifest
 

@@ -10,10 +10,10 @@ from typing import Final
 _PATTERN: Final = re.compile(r"[*?\[{<\0]")
 
 
-def resolve(paths: Iterable[str], workdir: str | None, lock_root: str) -> tuple[str, ...]:
+def resolve(paths: Iterable[str], workdir: str | None, lock_root: str | None) -> tuple[str, ...]:
     """The daemon's own working folder plays no part: it would differ from one start to the next."""
     home = os.path.expanduser("~")
-    root = os.path.join("/", home, os.path.expanduser(lock_root))
+    root = os.path.join("/", home, os.path.expanduser(lock_root or "~"))
     return tuple(dict.fromkeys(_resolve(path, workdir or root, root) for path in paths))
 
 

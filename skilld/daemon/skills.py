@@ -61,7 +61,12 @@ class Skills:
         if manifest.writes_to:
             lock_root = self._driver.config.lock_root
             paths = lock_paths.resolve(manifest.writes_to, place.workdir, lock_root)
-            manifest = structs.replace(manifest, writes_to=paths)
+            advisory: tuple[str, ...] = ()
+            if manifest.advisory:
+                others = (path for path in manifest.writes_to if path not in manifest.advisory)
+                locked = lock_paths.resolve(others, place.workdir, lock_root)
+                advisory = tuple(path for path in paths if path not in locked)
+            manifest = structs.replace(manifest, writes_to=paths, advisory=advisory)
         return Skill(name, manifest, cycle, pasted_tokens)
 
     def own_name(self, name: str, place: Place) -> str:

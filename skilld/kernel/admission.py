@@ -104,6 +104,9 @@ def new_run(board: Board, event: Admit, parent: Run | None) -> Run:
         run.limits = limits_of(manifest.budget)
     if parent is not None:
         _relate(board, run, parent, event)
+    if manifest.advisory and run.host and (run.turn is not None or run.follows):
+        run.advisory = manifest.advisory
+        run.wants = tuple(path for path in run.wants if path not in run.advisory)
     _apply_policy(board, run, manifest.priority, parent)
     if run.job is not None or manifest.on_budget or board.config.origins:
         _apply_job_and_hold(board, run, manifest, parent)

@@ -72,6 +72,7 @@ class Board(Struct, eq=False):
     lane_turns: dict[str, Turn] = {}
     runners: Sorted = field(default_factory=lambda: Sorted(victim_order))
     lock_holders: PathIndex[list[Run]] = field(default_factory=lambda: PathIndex(list))
+    advisory_holders: PathIndex[list[Run]] = field(default_factory=lambda: PathIndex(list))
     lock_waiters: PathIndex[PathQueue] = field(default_factory=lambda: PathIndex(PathQueue))
     lane_waiters: dict[str, WaitQueue] = {}
     # Runs that lacked only a slot when last looked at. Each is checked again before it starts.

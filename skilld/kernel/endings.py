@@ -2,7 +2,7 @@
 
 from typing import Final
 
-from skilld.kernel import alerts, jobs, moves, parking, wall
+from skilld.kernel import advisory, alerts, jobs, moves, parking, wall
 from skilld.kernel.board import Board
 from skilld.kernel.dispatch import pass_slot
 from skilld.kernel.events import Ended, Woken
@@ -143,6 +143,7 @@ def _close(board: Board, run: Run, outcome: Outcome) -> None:
     if run.holds:
         moves.free_locks(board, run, run.holds)
     if had_started:
+        advisory.free(board, run)
         moves.leave_lane(board, run)
     publish(board, run, outcome)
     for table in (board.leases, board.pins, board.partials, board.fingerprints, board.scores):

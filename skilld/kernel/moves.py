@@ -3,7 +3,7 @@
 None of them decides anything. They mark what `dispatch.settle` has to look at again.
 """
 
-from skilld.kernel import reservations, wall
+from skilld.kernel import advisory, reservations, wall
 from skilld.kernel.board import Board
 from skilld.kernel.events import Waited, Woken
 from skilld.kernel.paths import overlap
@@ -55,6 +55,9 @@ def start(board: Board, run: Run) -> None:
     stack.append(run)
     if len(stack) > 1 or run.lane in board.lane_waiters:
         board.stale_priorities.update(dict.fromkeys(stack[-2:]))
+    if run.advisory:
+        advisory.note_overlap(board, run)
+        advisory.take(board, run)
     take_locks(board, run)
 
 

@@ -109,6 +109,8 @@ class Run(Struct, eq=False, omit_defaults=True, gc=False):
     will_want: tuple[str, ...] = ()
     holds: tuple[str, ...] = ()
     holding_since_ms: int = 0
+    # What it writes to without a lock, from its start to its end.
+    advisory: tuple[str, ...] = ()
     stop: Stop | None = None
     stopped_ms: int = 0
     parked: Parking | None = None

@@ -11,7 +11,7 @@ from typing import Any, Final
 from msgspec import Struct
 
 from skilld.config import Config
-from skilld.kernel import jobs, leases, moves, parking, reservations, throttle, wall
+from skilld.kernel import advisory, jobs, leases, moves, parking, reservations, throttle, wall
 from skilld.kernel.accounts import Account
 from skilld.kernel.admission import arm_queue_timers, end_waits
 from skilld.kernel.board import Board
@@ -174,6 +174,7 @@ def _index(board: Board, run: Run) -> None:
         jobs.begin(board, run)
     if run.state != "queued":
         board.lanes.setdefault(run.lane, []).append(run)
+        advisory.take(board, run)
     for path in run.holds:
         board.lock_holders.open(path).append(run)
     if run.state == "running":

@@ -59,7 +59,7 @@ def test_strict_counts_every_finding(cli, library):
         ("Sorts.", "budget: {max_tokens: 4}", []),
         ("Sorts.", "priority: high", ["manifest"]),
         ("Sorts.", "tier: meta\nwrites_to: [out/]", ["always-loaded"]),
-        ("Sorts.", "tier: platform", ["never-loads"]),
+        ("Sorts.", "tier: platform", ["manifest"]),
         ("Sorts.", "platforms: [telegram]", ["never-loads"]),
         ("Sorts.", "platforms: [windows]", []),
     ],

@@ -63,7 +63,8 @@ def test_any_file_loads_with_a_policy_that_the_configuration_would_accept(data):
     skill = parse_skill(PATH, data)
     assert skill.name
     assert all(warning.line >= 1 for warning in skill.warnings)
-    msgspec.json.decode(msgspec.json.encode(skill.manifest), type=SkillSection)
+    written = msgspec.structs.replace(skill.manifest, advisory=())
+    msgspec.json.decode(msgspec.json.encode(written), type=SkillSection)
     msgspec.json.encode(skill)
     for rules in rulebook().by_host.values():
         assert len(rules.listing(Root("/skills", rules), skill, data).shown) <= rules.max_chars

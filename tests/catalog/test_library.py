@@ -9,6 +9,7 @@ from skilld.catalog import scanner
 from skilld.catalog.library import MAX_PROJECTS, Library
 from skilld.config import Config
 from skilld.config.file import parse_config
+from skilld.errors import UsageError
 from skilld.hosts import rulebook
 from skilld.model import Budget, Manifest
 from tests.support.daemon import write_skill
@@ -43,9 +44,39 @@ def test_incident_top_level_keys_metadata_strings_and_the_operators_file_give_on
     )
     write_skill(library, "bare")
     override = '[skills.bare]\npriority = 80\nbudget.max_tokens = 8000\nwrites_to = ["a/", "b/"]'
-    skills = Library(config(override), [library], rules=rulebook()).skills
+    skills = Library(config(f"lock_root = '~'\n{override}"), [library], rules=rulebook()).skills
     policy = Manifest(80, None, Budget(8000), ("a/", "b/"))
     assert [(skill.manifest, skill.warning_lines) for skill in skills] == [(policy, ())] * 3
+
+
+def test_only_a_top_level_bare_folder_is_advisory_and_only_until_the_operator_speaks(library):
+    forms = "people/, a/b/, .cache/, ./here/, ../up/, ~/own/, /top/, file.json, people/*.md"
+    write_skill(library, "top", f"writes_to: [{forms}]")
+    write_skill(library, "under", "metadata: {writes_to: people/}")
+    write_skill(library, "ours", "writes_to: [a/]\nskilld: {writes_to: [people/]}")
+
+    def advisory(text):
+        skills = Library(config(text), [library], rules=rulebook()).skills
+        return {skill.name: paths for skill in skills if (paths := skill.manifest.advisory)}
+
+    assert advisory("") == {"top": ("people/", "a/b/", ".cache/")}
+    for text in ('lock_root = "~"', 'skills.top.writes_to = ["people/"]'):
+        assert advisory(text) == {}
+
+
+def test_ignore_disregards_a_manifests_fields_but_not_the_operators(library):
+    for name in ("kc-a", "kc-b", "kc-c"):
+        write_skill(library, name, "tier: meta\npriority: 70\nwrites_to: [people/]")
+    text = """
+        skills."kc-*".ignore = ["tier", "writes_to"]
+        skills.kc-b.tier = "creative"
+        skills.kc-c.ignore = []
+    """
+    a, b, c = (s.manifest for s in Library(config(text), [library], rules=rulebook()).skills)
+    assert (a, b) == (Manifest(70), Manifest(70, "creative"))
+    assert (c.tier, c.writes_to) == ("meta", ("people/",))
+    with pytest.raises(UsageError, match="tier"):
+        config('skills.a.ignore = ["teir"]')
 
 
 def test_each_hermes_profile_has_its_own_catalog(home):

@@ -180,3 +180,24 @@ async def test_the_async_turn_is_the_same(sandbox):
         turn.paste("a")
         assert [(await turn.before_model()).verdict for _ in "123"] == ["go", "wrap_up", "stop"]
     assert lines(sandbox, "skill", "outcome") == [("a", "budget_exceeded"), (None, "ok")]
+
+
+def test_incident_another_tools_writes_to_makes_no_turn_wait_but_scripts_still_do(sandbox, agent):
+    sandbox.skill("gbrain", "writes_to: [people/]")
+    sandbox.skill("mixed", "writes_to: [people/, ~/people/]")
+    daemon = sandbox.serve()
+    with agent.turn(lane="hermes:1") as one, agent.turn(lane="hermes:2") as two:
+        for turn in (one, two):
+            assert turn.before_tool("view", load="gbrain", wait=False).verdict == "go"
+    assert [wait for skill, wait in lines(sandbox, "skill", "would_wait") if skill] == [
+        "lock",
+        None,
+    ]
+
+    def follower(lane, skill):
+        root = daemon.call("admit", skill=None, lane=lane)["run"]
+        return daemon.call("admit", skill=skill, parent=root, follows=True, wait_ms=0)["verdict"]
+
+    scripts = [daemon.call("admit", skill="gbrain", host="hermes", wait_ms=0) for _ in range(2)]
+    assert [answer["verdict"] for answer in scripts] == ["go", "wait"]
+    assert [follower("hermes:3", "gbrain"), follower("hermes:4", "mixed")] == ["go", "wait"]

@@ -4,6 +4,7 @@ import random
 from collections import Counter
 
 import msgspec
+from msgspec import structs
 
 from skilld.config import Config
 from skilld.kernel import events as e
@@ -138,12 +139,13 @@ class History:
             max_model_calls=self.sometimes(0.1, 1, 3),
             max_wall_seconds=self.sometimes(0.15, 0, 25),
         )
-        return Manifest(
+        manifest = Manifest(
             priority=self.sometimes(0.7, 10, 30, 50, 70, 90),
             budget=budget if self.has("money") else Budget(),
             writes_to=self.paths(self.random.choice((0, 1, 1, 2)) * self.has("locks")),
             depends_on=tuple(self.random.sample("ABCDEF", self.random.choice((0, 0, 2)))),
         )
+        return structs.replace(manifest, advisory=manifest.writes_to[1:])
 
     def paths(self, count):
         return tuple(self.random.sample(PATHS, count))

@@ -178,6 +178,8 @@ def check_indexes(board, oracle):
     assert _pairs(board.lock_waiters.values, "by_urgency") == wanted
     held = {(path, run) for run in oracle.live for path in run.holds}
     assert _pairs(board.lock_holders.values) == held
+    advised = {(path, run) for run in oracle.started for path in run.advisory}
+    assert _pairs(board.advisory_holders.values) == advised
     assert all(run.state in ("queued", "suspended") for run in board.ready.by_rank)
     assert board.admit_keys == {run.key: run.id for run in oracle.live if run.key}
     paused = {run for run in oracle.live if run.pause not in (None, "approval")}

@@ -156,7 +156,7 @@ def _condition(skill: Skill, listing: Listing) -> str | None:
     if skill.manual_only or manifest.tier == "creative":
         cause = "disable-model-invocation" if skill.manual_only else "tier creative"
         return f"skilld's plan hides it until it is called by name: {cause}"
-    if manifest.tier == "platform":
+    if manifest.tier == "platform" and manifest.transports:
         return f"skilld's plan hides it on transports other than [{', '.join(manifest.transports)}]"
     if manifest.tier == "engineering":
         return "skilld's plan hides it where there is no shell or file tool"
@@ -200,7 +200,7 @@ def _policy_findings(catalog: Catalog, skill: Skill, config: Config) -> Iterator
             message = f"its body is about {skill.body_tokens:,} tokens, and {what} is {limit:,}"
             yield Finding("body-over-budget", message, what)
     if tier == "platform" and not manifest.transports:
-        yield Finding("never-loads", "tier platform with no `transports` is hidden on all of them")
+        yield Finding("manifest", "tier platform has no effect without `transports`")
     if tier == "meta" and (manifest.budget != UNLIMITED or manifest.writes_to):
         message = (
             "a meta body is always in the prompt; budget and locks apply only when it is called"

@@ -15,6 +15,7 @@ class Loaded(NamedTuple):
     skill: Skill
     reason: Reason
     always: bool
+    claimed: bool
 
 
 class Bodies:
@@ -28,7 +29,9 @@ class Bodies:
     def add(self, group: Sequence[Skill], reason: Reason, always: bool = False) -> None:
         """`group` is a skill, after its dependencies."""
         for skill in self._newcomers(group):
-            self._put(Loaded(skill, reason if skill is group[-1] else "dependency", always))
+            why = reason if skill is group[-1] else "dependency"
+            claimed = always and (_claims_meta(skill) or _claims_meta(group[-1]))
+            self._put(Loaded(skill, why, always, claimed))
 
     def keep_only(self, paths: Container[str]) -> None:
         kept = [loaded for path, loaded in self.by_path.items() if path in paths]
@@ -40,6 +43,15 @@ class Bodies:
         budgets = DEFAULT_BUDGETS | config.max_loaded_tokens_per_tier
         return not any(self._tier_shortfalls(group, budgets))
 
+    def has_room_for_meta(self, group: Sequence[Skill], config: Config) -> bool:
+        """`meta` may be another tool's word, so it is bounded until the operator has a say."""
+        newcomers = self._newcomers(group)
+        if "meta" in config.max_loaded_tokens_per_tier or not any(map(_claims_meta, newcomers)):
+            return True
+        # What a body depends on comes with it, so it counts too.
+        needed = (s for s in newcomers if _claims_meta(s) or _claims_meta(group[-1]))
+        return self._claimed_tokens + sum(s.body_tokens for s in needed) <= DEFAULT_BUDGETS["meta"]
+
     def shortfall(self, group: Sequence[Skill], config: Config) -> str | None:
         """Why a skill that was asked for does not fit, with the numbers."""
         needed = sum(skill.body_tokens for skill in self._newcomers(group))
@@ -50,14 +62,20 @@ class Bodies:
 
     def meta_overflow(self, config: Config) -> str | None:
         limit = (DEFAULT_BUDGETS | config.max_loaded_tokens_per_tier)["meta"]
-        if self._tier_tokens["meta"] <= limit:
+        always = (loaded.skill for loaded in self.by_path.values() if loaded.always)
+        skills = [skill for skill in always if tier_of(skill) == "meta"]
+        if (tokens := sum(skill.body_tokens for skill in skills)) <= limit:
             return None
-        skills = (loaded.skill for loaded in self.by_path.values())
-        members = (f"{s.name} ({s.body_tokens:,})" for s in skills if tier_of(s) == "meta")
+        members = (f"{skill.name} ({skill.body_tokens:,})" for skill in skills)
         return (
-            f"Tier meta holds an estimated {self._tier_tokens['meta']:,} tokens, over its budget of"
+            f"Tier meta holds an estimated {tokens:,} tokens, over its budget of"
             f" {limit:,}, and is still sent with every model call: {', '.join(members)}."
         )
+
+    @property
+    def _claimed_tokens(self) -> int:
+        """Those of the bodies that are in every call only because a manifest says `meta`."""
+        return sum(loaded.skill.body_tokens for loaded in self.by_path.values() if loaded.claimed)
 
     def _put(self, loaded: Loaded) -> None:
         self.by_path[loaded.skill.path] = loaded
@@ -76,6 +94,10 @@ class Bodies:
             used = self._tier_tokens[tier]
             if tier != "meta" and needed and used + needed > limit:
                 yield _shortfall(group, needed, f"the budget of tier {tier}", used, limit)
+
+
+def _claims_meta(skill: Skill) -> bool:
+    return skill.manifest.tier == "meta" and not skill.tier_is_configured
 
 
 def _shortfall(group: Sequence[Skill], needed: int, budget: str, used: int, limit: int) -> str:

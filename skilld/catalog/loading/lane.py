@@ -81,7 +81,8 @@ class Lane:
             if load != "body":
                 continue
             group = self.snapshot.with_dependencies(self.snapshot.skills[path], self.bodies.by_path)
-            if reason == "meta" or self.bodies.has_room_unasked(group, config):
+            fits_tier = reason == "meta" or self.bodies.has_room_unasked(group, config)
+            if fits_tier and self.bodies.has_room_for_meta(group, config):
                 self.bodies.add(group, reason, always=True)
             else:
                 wishes[path] = "line", "tier_budget"
@@ -165,7 +166,7 @@ class Lane:
         return list(entries.values())
 
     def _body_entry(self, path: str) -> Entry:
-        skill, reason, always = self.bodies.by_path[path]
+        skill, reason, always, _ = self.bodies.by_path[path]
         tier = tiers.tier_of(skill)
         return Entry(
             skill.name, tier, "body", reason, as_text(path), skill.body_tokens, None, always

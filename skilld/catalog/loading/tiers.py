@@ -9,7 +9,7 @@ from skilld.catalog.tools import has_engineering_tools, tool_kind
 from skilld.model import DEFAULT_PRIORITY, DEFAULT_TIER, Tier
 
 # These limit what loads unasked. Only a budget that the operator sets turns a request away.
-DEFAULT_BUDGETS: Final[dict[Tier, int]] = {"meta": 2000, "platform": 2000, "engineering": 4000}
+DEFAULT_BUDGETS: Final[dict[Tier, int]] = {"meta": 4000, "platform": 2000, "engineering": 4000}
 
 
 class Setting(NamedTuple):
@@ -43,9 +43,8 @@ def wish(catalog: Catalog, skill: Skill, setting: Setting) -> tuple[Load, Reason
     tier = tier_of(skill)
     if is_explicit_only(skill):
         return "hidden", "manual_only" if skill.manual_only else "explicit_only"
-    if tier == "platform" and setting.transport not in [
-        t.lower() for t in skill.manifest.transports
-    ]:
+    transports = [name.lower() for name in skill.manifest.transports]
+    if tier == "platform" and transports and setting.transport not in transports:
         return "hidden", "other_transport"
     if tier == "engineering" and not has_engineering_tools(setting.tool_kinds or frozenset()):
         return "hidden", "no_tools"
@@ -53,6 +52,7 @@ def wish(catalog: Catalog, skill: Skill, setting: Setting) -> tuple[Load, Reason
         return "hidden", "missing_tool"
     if catalog.cycle_from(skill):
         return "line", "cycle"
-    if tier == "domain":
+    # With no transports, `platform` is probably another tool's word.
+    if tier == "domain" or (tier == "platform" and not transports):
         return "line", "listed"
     return "body", "meta" if tier == "meta" else "transport" if tier == "platform" else "tools"

@@ -18,6 +18,7 @@ PLATFORM = "tier: platform\ntransports: [Discord]"
         (PLATFORM, {"transport": "DISCORD"}, ("body", "transport")),
         (PLATFORM, {"transport": "cli"}, ("hidden", "other_transport")),
         (PLATFORM, {}, ("hidden", "other_transport")),
+        ("tier: platform", {"transport": "cli"}, ("line", "listed")),
         ("tier: engineering", {"tools": ["Bash"]}, ("body", "tools")),
         ("tier: engineering", {"tools": ["READ_FILE"]}, ("body", "tools")),
         ("tier: engineering", {"tools": ["web_search"]}, ("hidden", "no_tools")),
@@ -50,7 +51,28 @@ def test_a_loaded_body_is_not_pushed_out_by_a_more_urgent_newcomer(chat):
     assert (chat.names("body"), chat.names("line")) == (["old"], ["new"])
 
 
-def test_meta_over_its_budget_warns_with_its_members_and_still_loads(chat):
+def test_incident_sixteen_long_meta_skills_add_at_most_4000_tokens(chat):
+    for number in range(16):
+        chat.skill(f"kc-{number:02}", "tier: meta", 2700)
+    chat.skill("helper", tokens=1300)
+    chat.skill("leaning", "tier: meta\ndepends_on: [helper]", 1)
+    chat.skill("pulling", "tier: engineering\ndepends_on: [kc-15]")
+    chat.skill("short", "tier: meta", 1300)
+    for _ in range(2):
+        chat.plan(tools=["bash"])
+        assert (chat.names("body"), chat.names("hidden")) == (["kc-00", "short"], [])
+    chat.activate("kc-07")
+    assert chat.plan()["kc-07"] == ("body", "activated")
+    assert chat.latest.warnings == []
+
+    chat.configure('skills."kc-1*".tier = "meta"')
+    chat.lane = None
+    chat.plan()
+    assert chat.names("body") == ["kc-00", *(f"kc-1{n}" for n in range(6)), "short"]
+
+
+def test_meta_over_the_operators_budget_warns_with_its_members_and_still_loads(chat):
+    chat.configure("max_loaded_tokens_per_tier.meta = 2000")
     chat.skill("a", "tier: meta", 1500)
     chat.skill("b", "tier: meta", 600)
     chat.plan()

@@ -9,6 +9,7 @@ import pytest
 import yaml
 
 from skilld.cli.main import main
+from tests.support.daemon import write_skill
 
 
 @pytest.fixture
@@ -158,3 +159,24 @@ def test_doctor_tells_the_hosts_version_and_whether_it_was_run(root, capsys, mon
         (root / "hermes").chmod(0o755)
         main(["doctor", "hermes"])
         assert expected in capsys.readouterr().out
+
+
+def test_attach_and_doctor_say_what_manifests_change(root, capsys):
+    for number in range(16):
+        write_skill(root / "skills", f"kc-{number:02}", "tier: meta", body="x" * 4 * 2700)
+    write_skill(root / "skills", "gbrain", "writes_to: [people/]")
+    write_skill(root / "skills", "roster", "writes_to: [roster.json]\ntier: creative")
+    write_skill(root / "profiles/studio/skills", "plain")
+    for command in (["attach", "hermes", "--dry-run"], ["attach", "hermes"], ["doctor"]):
+        main(command)
+        told = [line.strip() for line in capsys.readouterr().out.split("\n") if "Manifests" in line]
+        assert [line.removeprefix("default: Manifests ").split(", ")[0] for line in told] == [
+            "add about 2,700 tokens to each call",
+            "leave 15 skills (kc-01",
+            "hide 1 skill (roster) from the index.",
+            "take locks for 1 skill (roster).",
+            "take no lock on the bare folders of 1 skill (gbrain)",
+        ]
+    main(["doctor", "--json"])
+    (host,) = json.loads(capsys.readouterr().out)["hosts"]
+    assert [each["added_tokens"] for each in host["manifests"].values()] == [2700, 0]

@@ -1,0 +1,56 @@
+"""What a profile's manifests change once it is attached, since their authors may not mean it."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from skilld.catalog.catalog import Catalog
+from skilld.catalog.loading.lane import first_plan
+from skilld.config import Config
+from skilld.text import counted
+
+MAX_NAMES_SHOWN = 3
+
+
+class Effects(Struct):
+    """Each list names skills. The first four are for a chat on a terminal, with every tool."""
+
+    added_tokens: int
+    loaded: list[str]
+    left_as_lines: list[str]
+    hidden: list[str]
+    locking: list[str]
+    not_locking: list[str]
+
+    def sentences(self) -> list[str]:
+        """Empty where manifests change nothing."""
+        told = [
+            (self.loaded, f"add about {self.added_tokens:,} tokens to each call, the text of {{}}"),
+            (self.left_as_lines, "leave {} as lines, since max_loaded_tokens_per_tier has no room"),
+            (self.hidden, "hide {} from the index"),
+            (self.locking, "take locks for {}"),
+            (self.not_locking, "take no lock on the bare folders of {}, until lock_root is set"),
+        ]
+        return [f"Manifests {words.format(_some(names))}." for names, words in told if names]
+
+
+def effects_of(catalog: Catalog, config: Config, shapes_index: bool) -> Effects:
+    """`shapes_index` is whether the host lets skilld change its prompt."""
+    entries = []
+    if shapes_index:
+        entries = first_plan(catalog, config, "cli", ["bash", *catalog.all_required_tools()]).skills
+    bodies = [entry for entry in entries if entry.load == "body"]
+    manifests = [(skill.name, skill.manifest) for skill in catalog.skills]
+    return Effects(
+        added_tokens=sum(entry.estimated_tokens for entry in bodies),
+        loaded=[entry.name for entry in bodies],
+        left_as_lines=[entry.name for entry in entries if entry.reason == "tier_budget"],
+        hidden=[e.name for e in entries if e.load == "hidden" and e.reason != "index_budget"],
+        locking=[name for name, each in manifests if set(each.writes_to) - set(each.advisory)],
+        not_locking=[name for name, each in manifests if each.advisory],
+    )
+
+
+def _some(names: Sequence[str]) -> str:
+    more = ", ..." * (len(names) > MAX_NAMES_SHOWN)
+    return f"{counted(len(names), 'skill')} ({', '.join(names[:MAX_NAMES_SHOWN])}{more})"

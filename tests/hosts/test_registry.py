@@ -1,0 +1,36 @@
+"""A host is one folder and one line, and the manual says what its declaration does."""
+
+import ast
+import subprocess
+import sys
+
+from skilld.hosts import HOSTS
+from skilld.hosts.install import bundle
+from tests.hosts.table import PAGE, with_table
+
+
+def test_the_registry_imports_no_host_and_each_host_answers_to_its_own_name():
+    code = "import sys, skilld.hosts; print([m for m in sys.modules if 'skilld.hosts.' in m])"
+    assert ast.literal_eval(subprocess.check_output([sys.executable, "-c", code], text=True)) == []
+    for name, host in HOSTS.items():
+        assert (host.declaration.name, host.skills.host) == (name, name)
+        assert host.setup.declaration is host.declaration
+
+
+def test_the_manuals_table_is_that_of_the_declarations():
+    text = PAGE.read_text()
+    assert text == with_table(text), "Run `python -m tests.hosts.table`."
+
+
+def test_a_javascript_plugin_is_bundled_with_all_that_it_imports(tmp_path, monkeypatch):
+    sources = {
+        "skilld/hosts/new/plugin.mjs": 'import fs from "node:fs";\n'
+        'import {\n  turn,\n} from "../../client/skilld.mjs";\nexport * from "./more.mjs";\n',
+        "skilld/hosts/new/more.mjs": "import { a } from './plugin.mjs';\n",
+        "skilld/client/skilld.mjs": '// import { turn } from "./absent.mjs";\n',
+    }
+    for name, text in sources.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    monkeypatch.setattr(bundle, "PACKAGE", tmp_path / "skilld")
+    assert bundle.sources("hosts/new/plugin.mjs") == {n: t.encode() for n, t in sources.items()}
