@@ -4,7 +4,8 @@ They load inside other people's processes, so they need only the standard librar
 imported when it is first used.
 """
 
-TYPE_CHECKING = False
+from typing import TYPE_CHECKING
+
 if TYPE_CHECKING:
     from .asynchronous import AsyncClient, AsyncRun, AsyncTurn
     from .blocking import Client, Run, Turn

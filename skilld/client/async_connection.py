@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import _socket
+import socket
 from time import monotonic
 from typing import Any
 
@@ -15,7 +15,7 @@ from .wire import READ_BYTES, Reader, check_protocol, not_skilld, request_line, 
 class AsyncConnection:
     """A call may be cancelled: its reply is skipped when it comes."""
 
-    def __init__(self, sock: _socket.socket, path: str, timeout_seconds: float) -> None:
+    def __init__(self, sock: socket.socket, path: str, timeout_seconds: float) -> None:
         self._socket = sock
         self._path = path
         self._timeout_seconds = timeout_seconds

@@ -5,18 +5,15 @@ from __future__ import annotations
 import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import TYPE_CHECKING, Any, Self, Unpack
+from typing import Any, Self, Unpack
 
 from .async_connection import AsyncConnection
-from .base import BaseClient, BaseRun, outcome_of
+from .base import BaseClient, BaseRun, RunOptions, StrPath, TurnOptions, outcome_of
 from .decision import Decision
 from .failures import DaemonUnavailable, RequestError
+from .link import Link, Request, Steps, T
 from .loops import Loop, running_loop
 from .turn_base import BaseTurn, Outcome, Patience
-
-if TYPE_CHECKING:
-    from .base import RunOptions, StrPath, TurnOptions
-    from .link import Link, Request, Steps, T
 
 
 class AsyncClient(BaseClient):

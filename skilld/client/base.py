@@ -3,45 +3,43 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from contextvars import ContextVar
+from typing import Any, Literal, Self, TypeAlias, TypedDict
 
 from .failures import RequestError, Stopped
-from .link import RUN_VARIABLE, Link
-from .run_requests import RunRequests
-from .shell_calls import caller_of
+from .link import RUN_VARIABLE, Link, Steps
+from .run_requests import Caller, RunRequests
+from .shell_calls import ShellCall, caller_of, find_caller
 from .turn_base import BaseTurn, Outcome
 from .turn_state import new_state, place_from_environment
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
-    from typing import Any, Literal, Self, TypeAlias, TypedDict
+StrPath: TypeAlias = str | os.PathLike[str]
 
-    from .link import Steps
 
-    StrPath: TypeAlias = str | os.PathLike[str]
+class Place(TypedDict, total=False):
+    lane: str | None
+    host: str | None
+    profile: str | None
+    origin: Literal["interactive", "cron", "background"] | None
+    job: str | None
+    conversation: str | None
+    workdir: StrPath | None
+    carried_skill: str | None
+    detached: bool
 
-    class Place(TypedDict, total=False):
-        lane: str | None
-        host: str | None
-        profile: str | None
-        origin: Literal["interactive", "cron", "background"] | None
-        job: str | None
-        conversation: str | None
-        workdir: StrPath | None
-        carried_skill: str | None
-        detached: bool
 
-    class RunOptions(Place, total=False):
-        parent: BaseRun | str | None
-        follows: bool
-        load: bool
-        pasted_tokens: int | None
-        on_wait: Callable[[str], object] | None
+class RunOptions(Place, total=False):
+    parent: BaseRun | BaseTurn | str | None
+    follows: bool
+    load: bool
+    pasted_tokens: int | None
+    on_wait: Callable[[str], object] | None
 
-    class TurnOptions(Place, total=False):
-        parent: BaseTurn | None
-        fork: bool
+
+class TurnOptions(Place, total=False):
+    parent: BaseTurn | None
+    fork: bool
 
 
 _current: ContextVar[RunRequests | None] = ContextVar("skilld_run", default=None)
@@ -77,8 +75,9 @@ class BaseClient:
         parent = place.pop("parent", None)
         if parent is None:
             outer = _current.get()
+            around = {"workdir": os.curdir, **place_from_environment()}
             caller = outer.id if outer else caller_of(self._link.state)
-            place = {"workdir": os.curdir, "caller": caller, **place_from_environment(), **place}
+            place = {**(outer.place if outer else around), "caller": caller, **place}
         place["workdir"] = _absolute(place.get("workdir"))
         return new_state(parent and parent.state, **place)
 
@@ -98,7 +97,7 @@ class BaseRun:
         job: str | None = None,
         conversation: str | None = None,
         workdir: StrPath | None = None,
-        parent: BaseRun | str | None = None,
+        parent: BaseRun | BaseTurn | str | None = None,
         detached: bool = False,
         follows: bool = False,
         load: bool = False,
@@ -111,8 +110,8 @@ class BaseRun:
         self._link = link
         self._outer: RunRequests | None = None
         self._entered = False
-        caller = _caller(link, parent._requests if isinstance(parent, BaseRun) else parent)
-        if workdir is None and not isinstance(caller, RunRequests):
+        caller = _caller(link, parent, detached)
+        if workdir is None and not isinstance(caller, RunRequests | BaseTurn):
             workdir = os.curdir
         admission = {
             "skill": skill,
@@ -187,10 +186,15 @@ class BaseRun:
         return self._requests.charge({"usage": usage, **params})
 
 
-def _caller(link: Link, named: RunRequests | str | None) -> RunRequests | str | None:
-    caller = named or _current.get()
+def _caller(link: Link, named: BaseRun | BaseTurn | str | None, is_detached: bool) -> Caller:
+    caller: Caller = named._requests if isinstance(named, BaseRun) else named or _current.get()
+    # Another client's connections may be of the other kind, or to another daemon.
     if isinstance(caller, RunRequests) and caller.link is not link:
-        return caller.id  # Its connections may be of the other kind, or to another daemon.
+        return caller.id
+    if isinstance(caller, BaseTurn) and caller._link is not link:
+        return ShellCall(caller.run, caller.skills) if caller.run else None
+    if caller is None and not is_detached:
+        caller = find_caller(link.state)
     return caller or os.environ.get(RUN_VARIABLE) or None
 
 

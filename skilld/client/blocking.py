@@ -4,21 +4,16 @@ from __future__ import annotations
 
 import os
 import time
+from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any, Unpack
 
-from .base import BaseClient, BaseRun, outcome_of
+from .base import BaseClient, BaseRun, RunOptions, StrPath, TurnOptions, outcome_of
 from .connection import Connection
 from .decision import Decision
 from .failures import DaemonUnavailable, RequestError
+from .link import Link, Request, Steps, T
 from .turn_base import BaseTurn, Outcome, Patience
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterator
-    from typing import Any, Unpack
-
-    from .base import RunOptions, StrPath, TurnOptions
-    from .link import Link, Request, Steps, T
 
 
 class Client(BaseClient):

@@ -1,23 +1,16 @@
-"""One blocking connection to the daemon.
-
-Hooks import this on every call, so it takes `_socket` in place of `socket`, which brings `enum`
-and `selectors`.
-"""
+"""One blocking connection to the daemon."""
 
 from __future__ import annotations
 
-import _socket
 import os
+import socket
+from collections.abc import Iterator
 from time import monotonic, sleep
+from typing import Any
 
 from ..locations import default_socket_folder, socket_path
 from .failures import DaemonGone, DaemonSilent, DaemonUnavailable, RequestError, UnknownRun
 from .wire import READ_BYTES, Reader, check_protocol, not_skilld, request_line, result_of
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterator
-    from typing import Any
 
 __all__ = ["Connection", "DaemonSilent", "DaemonUnavailable", "RequestError", "UnknownRun"]
 
@@ -126,12 +119,12 @@ class Connection:
             self._socket.settimeout(seconds)
 
 
-def try_connect(path: str) -> _socket.socket | None:
+def try_connect(path: str) -> socket.socket | None:
     """A connected, non-blocking socket, or `None` while the daemon's backlog is full."""
     sock = None
     try:
         _check_owner(path)
-        sock = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM)
+        sock = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM)
         sock.setblocking(False)
         sock.connect(path)
     except OSError as error:
@@ -151,7 +144,7 @@ def gone(path: str) -> DaemonGone:
     return DaemonGone(f"the connection to the daemon at {path} ended. Try `skilld doctor`.")
 
 
-def _connect(path: str, deadline: float) -> _socket.socket:
+def _connect(path: str, deadline: float) -> socket.socket:
     while (sock := try_connect(path)) is None:
         if monotonic() >= deadline:
             raise silent(path)

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from ..errors import SkilldError
+from typing import Any
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
+from ..errors import SkilldError
 
 
 class DaemonUnavailable(SkilldError):
@@ -19,6 +17,10 @@ class DaemonSilent(DaemonUnavailable):
 
 class DaemonGone(DaemonUnavailable):
     """An open connection ended, as it does when the daemon restarts."""
+
+
+class DaemonTooOld(DaemonUnavailable):
+    """It knows no turns, but still serves runs."""
 
 
 class RequestError(SkilldError):

@@ -12,7 +12,7 @@ from time import monotonic, sleep
 from typing import Any, Protocol
 
 from .connection import Connection
-from .failures import DaemonUnavailable, RequestError
+from .failures import DaemonTooOld, DaemonUnavailable, RequestError
 
 MAX_RENEW_SECONDS = 5.0
 RETRY_SECONDS = 0.1
@@ -102,5 +102,5 @@ class Leases:
 def _try(connection: Connection, method: str, params: dict[str, Any]) -> Any:
     try:
         return connection.call(method, **params)
-    except RequestError:  # The run's owner finds out for itself.
+    except (RequestError, DaemonTooOld):  # The run's owner finds out for itself.
         return None

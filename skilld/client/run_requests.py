@@ -6,20 +6,19 @@ and touches no other run.
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from contextlib import suppress
 from itertools import count
 from time import monotonic, time
+from typing import Any, TypeAlias
 
 from .failures import DaemonGone, DaemonUnavailable, RequestError, Stopped, UnknownRun
-from .link import RETRY_SECONDS, close_all
-from .spool import new_key
+from .link import RETRY_SECONDS, Json, Link, Steps, close_all
+from .shell_calls import ShellCall
+from .spool import given, new_key
+from .turn_base import BaseTurn
+from .turn_state import place_from_environment
 from .unsent import Unsent
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
-    from typing import Any
-
-    from .link import Json, Link, Steps
 
 HOLD_MS = 1000
 # Enough for a restart, then a run that was lost during it, then the request itself.
@@ -27,14 +26,21 @@ ATTEMPTS = 3
 MAX_PARTIAL_BYTES = 64_000
 
 _PERMITS = ("admit", "checkpoint", "acquire")
+# How the child of a turn hears that its agent has moved on.
+_LET_GO = ("finished", "parent_ended")
+_INHERITED = ("host", "profile", "origin", "job", "workdir")
+
+Caller: TypeAlias = "RunRequests | BaseTurn | ShellCall | str | None"
 
 
 class RunRequests:
+    """A turn's child that outlasts the agent's call is in the background, and goes on alone."""
+
     def __init__(
         self,
         link: Link,
         admission: Json,
-        parent: RunRequests | str | None,
+        parent: Caller,
         on_wait: Callable[[str], object] | None,
     ) -> None:
         self.link = link
@@ -45,18 +51,32 @@ class RunRequests:
         self.partials: list[Json] = []
         self.ended = self.read = False
         self._admission = admission
+        self._root_admission = {**admission, **place_from_environment(), **given(admission)}
         self._parent = parent
         self._on_wait = on_wait
         self._key = new_key()
         self._serials = count()
         self._connections: list[Any] = []
+        self._runs_under_a_turn: set[str] = set()
         self._tied = False
         self._began = False
         self._paths: list[str] = []
         self._lacks_locks = False
         self._unreleased: set[str] = set()
-        self._unsent = Unsent(link, admission)
+        self._unsent = Unsent(link, {**self._root_admission, **self.place})
         self._started = monotonic()
+
+    @property
+    def place(self) -> Json:
+        """What work under the run takes from it, as far as the client knows."""
+        stated, above = self._admission, self._parent
+        if isinstance(above, RunRequests):
+            stated = {**above.place, **given(stated)}
+        elif isinstance(above, BaseTurn):
+            stated = {**above.state["turn"], **given(stated)}
+        elif above is None:
+            stated = self._root_admission
+        return given({name: stated.get(name) for name in _INHERITED})
 
     def start(self) -> Steps[None]:
         yield from self._permit("admit", {})
@@ -130,8 +150,13 @@ class RunRequests:
             self.warnings.append(answer["warning"])
         if "partials" in answer:
             self.partials += answer["partials"]
-        if answer["verdict"] == "stop" and answer.get("reason") != "lost":
+        if answer["verdict"] == "stop" and not self._is_interruption(answer):
             self.stop = self.stop or answer
+
+    def _is_interruption(self, answer: Json) -> bool:
+        """Whether a stop says nothing against the work, which then gets a new run."""
+        is_of_a_turn = answer.get("run") in self._runs_under_a_turn
+        return answer.get("reason") in ("lost", *(_LET_GO if is_of_a_turn else ()))
 
     def _next_key(self) -> str:
         return f"{self._key[:8]}.{next(self._serials)}"
@@ -192,6 +217,7 @@ class RunRequests:
         """Make one request, first mending whatever a restart or a lost lease has undone."""
         self.link.check_not_resting()
         for _ in range(ATTEMPTS):
+            key = self._key
             try:
                 answer = yield from self._attempt(method, params)
             except DaemonGone:
@@ -200,12 +226,15 @@ class RunRequests:
             except UnknownRun:
                 if self.stop or self.ended:
                     raise
-                self._start_over()
+                self._start_over(key)
                 continue
             self.link.recovered()
-            if answer.get("reason") != "lost" or self.stop or self.ended:
+            if not self._is_interruption(answer) or self.stop or self.ended:
                 return answer
-            self._start_over()
+            if answer["reason"] in _LET_GO:
+                yield self._connections, "finish", {"run": answer["run"], "outcome": "cancelled"}
+                self._parent = None
+            self._start_over(key)
             if method == "charge":  # A late charge is recorded, and must not be made twice.
                 return answer
         raise DaemonUnavailable(f"the daemon at {self.link.path} keeps dropping this run.")
@@ -213,11 +242,11 @@ class RunRequests:
     def _attempt(self, method: str, params: Json) -> Steps[Json]:
         if not (self._tied or self.stop or self.ended):
             answer = yield from self._admit(may_wait=method in _PERMITS)
-            if method == "admit":
+            if method == "admit" or self.id is None:
                 return answer
         if self.id is None:
             raise UnknownRun("the run ended before the daemon heard of it")
-        if self._unsent.calls or self._unreleased:
+        if self._unsent or self._unreleased:
             yield from self._catch_up()
         reply: Json = yield self._connections, method, {**params, "run": self.id}
         self.hear(reply)
@@ -226,15 +255,34 @@ class RunRequests:
     def _admit(self, may_wait: bool) -> Steps[Json]:
         """Admit the run, or tie it to a new connection: the key makes them the same request."""
         parent = yield from self._live_parent(may_wait)
-        params = {**self._admission, "parent": parent, "tied": True, "key": self._key}
+        if self.id is None and isinstance(self._parent, BaseTurn) and self._parent.stop:
+            self.stop = {**self._parent.state["stop"], "run": None}
+            return self.stop
+        params = {**self._admission, "parent": parent}
+        agent = self._parent if isinstance(self._parent, BaseTurn | ShellCall) else None
         if parent is None:
-            params["detached"] = None
-        answer: Json = yield self._connections, "admit", params
+            params = {**self._root_admission, "detached": None}
+        elif agent is not None and not params["detached"]:
+            # Commands in a pipeline must not take turns at one lane.
+            params["lane"] = params["lane"] or f"shell:{self._key}"
+            if (yield from self._is_among(agent.skills, params)):
+                params["skill"] = None  # A skill that wraps its own script is no cycle.
+        answer: Json = yield self._connections, "admit", {**params, "tied": True, "key": self._key}
+        if parent and agent:
+            self._runs_under_a_turn.add(answer["run"])
         if answer["run"] != self.id:
             self._lacks_locks = bool(self._paths)
         self.id, self._tied, self.read = answer["run"], True, answer.get("read", False)
         self.hear(answer)
         return answer
+
+    def _is_among(self, skills: list[str], admission: Json) -> Steps[bool]:
+        """Whether the run's skill is one of those, by any of its names."""
+        name = admission["skill"]
+        if name is not None and skills and name not in skills:
+            place = {field: admission[field] for field in ("skill", "parent", "profile", "workdir")}
+            name = (yield self._connections, "resolve", place)["skill"]
+        return name in skills
 
     def _live_parent(self, may_wait: bool) -> Steps[str | None]:
         """A parent that is over makes this run a root, since a job may outlive its caller."""
@@ -248,6 +296,11 @@ class RunRequests:
                     raise DaemonUnavailable("this run's parent is waiting to be admitted again.")
                 yield from parent._wait(answer, "checkpoint", {})
             return parent.id
+        if isinstance(parent, BaseTurn) and not (self.id or parent.state["has_ended"]):
+            # The turn may not have asked anything yet, or may have skills that it has not told of.
+            yield from parent._poll(may_wait, None, True)
+        if isinstance(parent, BaseTurn | ShellCall):
+            parent = parent.run
         if parent is None:
             return None
         try:
@@ -260,6 +313,10 @@ class RunRequests:
         if paths := sorted(self._unreleased.difference(self._paths)):
             self.hear((yield self._connections, "release", {"run": self.id, "paths": paths}))
         self._unreleased.clear()
+        for record in self._unsent.records(self.id):
+            with suppress(RequestError):  # The spool has it too, and an old daemon takes no `run`.
+                yield self._connections, "record", {**record, "run": self.id}
+            self._unsent.forget(record)
         while call := self._unsent.take(self.id):
             call["run"] = self.id
             try:
@@ -287,9 +344,10 @@ class RunRequests:
         close_all(self._connections)
         self.link.drop_spares()
 
-    def _start_over(self) -> None:
-        self.id, self._key, self._tied = None, new_key(), False
-        self._started = monotonic()
+    def _start_over(self, key: str) -> None:
+        if key == self._key:  # Else another thread or task has done so.
+            self.id, self._key, self._tied = None, new_key(), False
+            self._started = monotonic()
 
 
 def _fitted(partial: str | None) -> Json:

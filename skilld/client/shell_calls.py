@@ -1,4 +1,4 @@
-"""How a `skilld run` in an agent's shell finds the run that is waiting for it.
+"""How governed work in an agent's shell finds the run that is waiting for it.
 
 The environment cannot say: Hermes restores one snapshot of it for all its conversations, and
 Claude Code's hooks could change a command only by changing what the user is asked to permit. So
@@ -8,22 +8,21 @@ being among its ancestors, and the call's words being on their command lines.
 
 from __future__ import annotations
 
+import json
 import os
+import re
 import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
 from zlib import crc32
 
 from ..locations import state_folder
-from .codec import dumps, loads
 from .link import RUN_VARIABLE
 from .spool import new_key
+from .wire import dumps
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
-    from typing import Any
-
-    # A process's parent and command line.
-    Describe = Callable[[int], tuple[int, str]]
+# A process's parent and command line.
+Describe = Callable[[int], tuple[int, str]]
 
 FOLDER_NAME = "shell-calls"
 VERSION = 1
@@ -32,6 +31,13 @@ MAX_ANCESTORS = 64
 # Only a host that was killed leaves a file for this long.
 KEEP_SECONDS = 86_400
 PROC = "/proc"
+
+
+class ShellCall(NamedTuple):
+    """The run that waits for a command, and the live skills of its turn."""
+
+    run: str
+    skills: list[str]
 
 
 def announce(state: str | None, pid: int, command: str, run: str, skills: list[str]) -> str | None:
@@ -64,11 +70,11 @@ def withdraw(path: str) -> None:
 def caller_of(state: str | None, pid: int | None = None) -> str | None:
     """The run that waits for that process, by default this one: an agent's, or a `skilld run`."""
     caller = find_caller(state, pid)
-    return caller[0] if caller else os.environ.get(RUN_VARIABLE) or None
+    return caller.run if caller else os.environ.get(RUN_VARIABLE) or None
 
 
-def find_caller(state: str | None, pid: int | None = None) -> tuple[str, list[str]] | None:
-    """The run whose shell call started the process, and the live skills of its turn."""
+def find_caller(state: str | None, pid: int | None = None) -> ShellCall | None:
+    """The shell call that started the process."""
     calls = _announced(os.path.join(state_folder(state), FOLDER_NAME))
     if not calls:
         return None
@@ -83,7 +89,7 @@ def find_caller(state: str | None, pid: int | None = None) -> tuple[str, list[st
                 call = max(ours, key=lambda call: len(call["words"]))
                 # A variable that the host does not have was set by a run in between.
                 is_nearest = os.environ.get(RUN_VARIABLE) in (None, "", call.get("outer"))
-                return (call["run"], call["skills"]) if is_nearest else None
+                return ShellCall(call["run"], call["skills"]) if is_nearest else None
     except (OSError, LookupError, ValueError):
         pass  # The first process has no parent, and any other may have just ended.
     return None
@@ -100,8 +106,8 @@ def _announced(folder: str) -> list[dict[str, Any]]:
     for path in _files(folder):
         try:
             with open(path, "rb") as file:
-                call = loads(file.read())
-            if call["v"] == VERSION:
+                call = json.loads(file.read())
+            if call["v"] == VERSION and call.keys() >= {"pid", "words", "run", "skills"}:
                 calls.append(call)
         except (OSError, ValueError, LookupError, TypeError):
             continue  # Another call is beginning or ending.
@@ -131,7 +137,6 @@ def _from_proc(pid: int) -> tuple[int, str]:
 
 
 def _from_ps() -> Describe:
-    import re
     import subprocess
 
     command = ["ps", "-A", "-ww", "-o", "pid=", "-o", "ppid=", "-o", "args="]

@@ -60,6 +60,7 @@ import process from "node:process";
  * @typedef {object} Charge
  * @property {number} [tokens]
  * @property {string} [model]
+ * @property {string} [askedModel] The name that was asked for, if another model served the call.
  * @property {string} [provider]
  * @property {number} [costUsd]
  * @property {number} [hostCostUsd]
@@ -292,6 +293,28 @@ export class Turn {
   }
 
   /**
+   * Pass on how full a subscription's window is. A reading that is not delivered is dropped.
+   * @param {string} provider
+   * @param {string} window Such as `5h`.
+   * @param {number} usedPercent
+   * @param {number} resetsInMs
+   */
+  async quota(provider, window, usedPercent, resetsInMs) {
+    const reading = {
+      provider,
+      window,
+      used_percent: usedPercent,
+      resets_in_ms: count(resetsInMs),
+    };
+    try {
+      this.#link.checkNotResting();
+      await this.#link.request("quota", reading);
+    } catch {
+      // The next call brings a newer one.
+    }
+  }
+
+  /**
    * End the turn's runs. It may be repeated. Asking again afterwards begins another round.
    * @param {Outcome} [outcome]
    */
@@ -332,6 +355,7 @@ export class Turn {
       usage: copy?.constructor === Object ? copy : undefined,
       tokens: count(charge?.tokens),
       model: fitted(charge?.model),
+      asked_model: fitted(charge?.askedModel),
       provider: fitted(charge?.provider),
       cost_usd: amount(charge?.costUsd),
       host_cost_usd: amount(charge?.hostCostUsd),

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import os
 import time
+from contextlib import suppress
+from typing import Any
 
 from ..locations import SPOOL_NAME, SPOOLED_TURN_SUFFIX, state_folder
-from .codec import dumps
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
+from ..timestamps import timestamp as format_time
+from .wire import dumps
 
 SPOOL_VERSION = 1
 
@@ -22,8 +21,7 @@ def new_key() -> str:
 
 def timestamp(unix_ms: int | None = None) -> str:
     """A time, by default now, as the ledger writes it."""
-    seconds, ms = divmod(time.time_ns() // 1_000_000 if unix_ms is None else unix_ms, 1000)
-    return f"{time.strftime('%Y-%m-%dT%H:%M:%S', time.gmtime(seconds))}.{ms:03d}Z"
+    return format_time(time.time() if unix_ms is None else unix_ms / 1000)
 
 
 def spool(record: dict[str, Any], state: str | None = None) -> bool:
@@ -32,7 +30,7 @@ def spool(record: dict[str, Any], state: str | None = None) -> bool:
     It never raises: a full disk must not break the agent. `key` and `t` are filled in if absent,
     and parameters that are `None` are left out, except `skill`.
     """
-    return _write(_complete(record), ".jsonl", state)
+    return _write(complete(record), ".jsonl", state)
 
 
 def spool_turn(ending: dict[str, Any], state: str | None = None) -> bool:
@@ -50,13 +48,15 @@ def _write(params: dict[str, Any], suffix: str, state: str | None) -> bool:
         with open(f"{name}.tmp", "xb") as file:
             file.write(line)
         os.rename(f"{name}.tmp", name + suffix)
-    except (OSError, TypeError, ValueError):
-        _discard(f"{name}.tmp")
+    except (OSError, TypeError, ValueError, RecursionError):
+        with suppress(OSError):
+            os.unlink(f"{name}.tmp")
         return False
     return True
 
 
-def _complete(record: dict[str, Any]) -> dict[str, Any]:
+def complete(record: dict[str, Any]) -> dict[str, Any]:
+    """The record as it is spooled."""
     whole = {
         "v": SPOOL_VERSION,
         "key": new_key(),
@@ -71,10 +71,3 @@ def _complete(record: dict[str, Any]) -> dict[str, Any]:
 
 def given(params: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in params.items() if value is not None}
-
-
-def _discard(path: str) -> None:
-    try:
-        os.unlink(path)
-    except OSError:
-        return

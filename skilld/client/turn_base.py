@@ -9,18 +9,15 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Literal
+from itertools import takewhile
+from typing import Any, Literal
 
 from . import shell_calls, turn_state
 from .decision import Decision, without_daemon
-from .failures import DaemonGone, DaemonUnavailable, RequestError
-from .hashes import tool_hashes
-from .link import RETRY_SECONDS, close_all
-from .spool import given, new_key, spool_turn, timestamp
-from .turn_state import Json, fitted
-
-if TYPE_CHECKING:
-    from .link import Link, Steps
+from .failures import DaemonGone, DaemonSilent, DaemonUnavailable, RequestError
+from .link import RETRY_SECONDS, Link, Steps, close_all
+from .spool import new_key, spool_turn, timestamp
+from .turn_state import Json, sendable
 
 Outcome = Literal["ok", "error", "cancelled"]
 # Whether to wait, or a function that is shown each `wait` and says whether to wait on.
@@ -50,6 +47,7 @@ class BaseTurn:
         self._renews = renews
         self._lock = threading.RLock()
         self._connections: list[Any] = []
+        self._renewal: Json = {}
 
     @property
     def id(self) -> str:
@@ -94,15 +92,15 @@ class BaseTurn:
 
     def paste(self, skill: str, tokens: int = 0) -> None:
         """The prompt holds the skill's body, about `tokens` long. The next call waits for it."""
-        self._report("load", skill=fitted(skill), pasted_tokens=tokens)
+        self._report("load", skill=skill, pasted_tokens=tokens)
 
     def loaded(self, skill: str) -> None:
         """The model got a skill's body unasked."""
-        self._report("load", skill=fitted(skill))
+        self._report("load", skill=skill)
 
     def called_tool(self, tool: str) -> None:
         """A tool was called unasked."""
-        self._report("tool", tool=fitted(tool))
+        self._report("tool", tool=tool)
 
     def skill_done(self, outcome: Outcome = "ok") -> str | None:
         """The model is done with the active skill. Returns its name, if there is one."""
@@ -142,8 +140,10 @@ class BaseTurn:
         key: str | None = None,
     ) -> None:
         """Report a tool's result, as hashes. A load or `skill_done` needs no report."""
+        from .hashes import tool_hashes  # Only the hook that follows a tool pays for loading it.
+
         hashes = tool_hashes(tool, arguments, result)
-        self._report("result", key, **hashes, failed=failed or None, duration_ms=duration_ms)
+        self._report("result", key, **hashes, failed=bool(failed) or None, duration_ms=duration_ms)
 
     def before_shell(self, command: str) -> None:
         """The turn is about to wait for a command, so governed work in that becomes its child."""
@@ -172,13 +172,24 @@ class BaseTurn:
         return "\n".join(notes)
 
     def renewal(self) -> tuple[str, Json]:
-        """The request with which the lease thread speaks for the turn."""
+        """The lease thread's request for the turn. It hands in reports that change no skill."""
         with self._lock:
-            return "turn.poll", {"turn": dict(self.state["turn"])}
+            reports = takewhile(lambda r: r["kind"] not in ("load", "done"), self.state["reports"])
+            self._renewal = {"turn": dict(self.state["turn"]), "reports": list(reports)}
+            return "turn.poll", self._renewal
 
     def hear(self, reply: Json) -> None:
         """Leaves the skills as they are, since a later reply may have come first."""
         with self._lock:
+            is_same_round = self._renewal["turn"].get("round") == self.state["turn"].get("round")
+            if reply["verdict"] == "over" and is_same_round and not self.state["has_ended"]:
+                # A newer turn has its lane, and would be ended if this one were opened again.
+                self._link.leases.forget(self)
+                self._spool(None)
+            if reply.get("unheard"):
+                return
+            turn_state.drop_reports(self.state, self._renewal["reports"])
+            self.state["answer"].setdefault("run", reply.get("run"))
             self.state["notes"] += reply.get("notes", ())
             if reply["verdict"] == "stop":
                 self.state["stop"] = self.state["stop"] or reply
@@ -202,7 +213,7 @@ class BaseTurn:
         key: str | None,
         wait: Patience,
     ) -> Steps[Decision]:
-        key, tool, load = key or new_key(), fitted(tool), fitted(load)
+        key = key or new_key()
         params = {"key": key, "tool": tool, "load": load, "load_path": load_path}
         decision = yield from self._decide("turn.tool", params, wait)
         if decision is None and tool is not None:
@@ -212,8 +223,8 @@ class BaseTurn:
         return decision or Decision({"verdict": "go"})
 
     def _poll(self, idle: bool, approval: bool | None, wait: Patience) -> Steps[Decision]:
-        params = {"idle": idle or None, "approval": approval}
-        decision = yield from self._decide("turn.poll", params, wait and idle, is_permit=idle)
+        params = {"key": new_key(), "idle": idle or None, "approval": approval}
+        decision = yield from self._decide("turn.poll", params, idle and wait, is_permit=idle)
         return decision or Decision({"verdict": "go"})
 
     def _quota(self, **reading: Any) -> Steps[None]:
@@ -226,8 +237,8 @@ class BaseTurn:
 
     def _end(self, outcome: Outcome) -> Steps[None]:
         self.after_shell()
-        self._link.leases.forget(self)
         with self._lock:
+            self._link.leases.forget(self)
             if self.state["has_ended"] and not self.state["reports"]:
                 return
             self.state["has_ended"] = True
@@ -238,10 +249,10 @@ class BaseTurn:
             is_told = True
         except DaemonUnavailable as error:
             self._link.failed(error)
-            if self._renews:
-                self._link.leases.owe(
-                    self.id, "turn.end", {"turn": dict(self.state["turn"]), **ending}
-                )
+            # If the daemon never had the turn, it holds nothing, and the spool is soon enough.
+            if self._renews and (self.run or isinstance(error, DaemonSilent)):
+                line = self._line(outcome, self.state["reports"])
+                self._link.leases.owe(self.id, "turn.end", line)
         except RequestError as error:
             self._link.complain(f"the daemon refused the end of a turn: {error}")
         finally:
@@ -256,8 +267,9 @@ class BaseTurn:
         with self._lock:
             if self.state["has_ended"]:
                 self._next_round()
-        if self._renews:
-            self._link.leases.keep(self)
+            if self._renews:
+                self._link.leases.keep(self)
+        params = sendable(params)
         hold_ms = HOLD_MS if wait is True else 0
         while True:
             try:
@@ -265,7 +277,6 @@ class BaseTurn:
                 hold_ms = HOLD_MS
             except RequestError as error:
                 self._link.complain(f"the daemon refused a request, which went ungoverned: {error}")
-                self._spool(None, forget=True)
                 return self.stop
             except DaemonUnavailable as error:
                 if self.stop or not is_permit:
@@ -283,6 +294,8 @@ class BaseTurn:
             decision = Decision(reply)
             if decision.verdict != "wait" or not (wait(decision) if callable(wait) else wait):
                 return decision
+            if self.state["has_ended"]:  # Another request would open it in a daemon that forgot.
+                return Decision(without_daemon("stop", "The turn is over."))
 
     def _exchange(self, method: str, params: Json) -> Steps[Json]:
         self._link.check_not_resting()
@@ -296,6 +309,14 @@ class BaseTurn:
                 close_all(self._connections)
                 self._link.drop_spares()
                 continue
+            except RequestError as error:
+                if not reports:
+                    raise
+                self._link.complain(f"the daemon refused a turn's reports: {error}")
+                self._spool_apart(reports)
+                with self._lock:
+                    turn_state.drop_reports(self.state, reports)
+                continue
             self._link.recovered()
             with self._lock:
                 if reply["verdict"] != "over":
@@ -303,7 +324,8 @@ class BaseTurn:
                     return reply
                 if self.state["has_ended"]:
                     return without_daemon("stop", "The turn is over.")
-                self._next_round()
+                if turn.get("round") == self.state["turn"].get("round"):
+                    self._next_round()
         raise DaemonUnavailable(f"the daemon at {self._link.path} keeps dropping this turn.")
 
     def _next_round(self) -> None:
@@ -312,20 +334,32 @@ class BaseTurn:
 
     def _report(self, kind: str, key: str | None = None, **fields: Any) -> None:
         after_ms = turn_state.age_ms(self.state)
-        report = given({"kind": kind, "key": key or new_key(), "after_ms": after_ms, **fields})
+        report = sendable({"kind": kind, "key": key or new_key(), "after_ms": after_ms, **fields})
         with self._lock:
             self.state["reports"].append(report)
+            if kind == "usage" and self.state["has_ended"] and self._renews:
+                self._spool_apart([report])  # No request may follow.
             if len(self.state["reports"]) - self.state["spooled"] >= MAX_UNSPOOLED_REPORTS:
                 self._spool(None)
 
-    def _spool(self, outcome: Outcome | None, *, forget: bool = False) -> None:
+    def _spool(self, outcome: Outcome | None) -> None:
         """Without an outcome the reports are also kept, for the turn's next request."""
         with self._lock:
             state = self.state
             news = state["reports"][state["spooled"] :]
-            state["reports"] = [] if outcome or forget else state["reports"][-MAX_REPORTS:]
+            state["reports"] = [] if outcome else state["reports"][-MAX_REPORTS:]
             state["spooled"] = len(state["reports"])
-            ending = {"outcome": outcome, "t": timestamp(), "wall_ms": turn_state.age_ms(state)}
-            line = {"turn": dict(state["turn"]), "reports": news, **ending}
-        if (news or outcome) and not spool_turn(line, self._link.state):
+        if (news or outcome) and not spool_turn(self._line(outcome, news), self._link.state):
             self._link.spool_failed()
+
+    def _spool_apart(self, reports: list[Json]) -> None:
+        """Each gets a file, so that one that the daemon cannot read spoils no other."""
+        for report in reports:
+            if not spool_turn(self._line(None, [report]), self._link.state):
+                self._link.spool_failed()
+
+    def _line(self, outcome: Outcome | None, reports: list[Json]) -> Json:
+        """The parameters of a `turn.end` that is delivered later."""
+        with self._lock:
+            line = {"turn": dict(self.state["turn"]), "reports": list(reports), "outcome": outcome}
+        return {**line, "t": timestamp(), "wall_ms": turn_state.age_ms(self.state)}

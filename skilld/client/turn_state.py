@@ -17,17 +17,23 @@ A host whose hooks are short processes keeps it in a file.
 
 from __future__ import annotations
 
+import json
+import math
 import os
 import time
+from itertools import compress
 from typing import Any
 
 from .spool import given, new_key
+from .wire import dumps
 
 Json = dict[str, Any]
 
 STATE_VERSION = 2
 ORIGINS = ("interactive", "cron", "background")
 MAX_NAME_CHARS = 512
+MAX_PATH_CHARS = 4096
+MAX_COUNT = 10**12
 MAX_ANCESTORS = 16
 MAX_NOTES = 16
 
@@ -39,7 +45,7 @@ def new_state(parent: Json | None = None, **place: Any) -> Json:
     above = parent["turn"] if parent else {}
     inherited = {name: above.get(name) for name in ("host", "profile", "workdir", "pid")}
     turn = {"id": new_key(), "pid": os.getpid(), **given(inherited), **given(place)}
-    for name in ("id", "lane", "profile", "job", "conversation", "carried_skill"):
+    for name in ("id", "lane", "host", "profile", "job", "conversation", "carried_skill"):
         turn[name] = fitted(turn.get(name))
     if parent:
         turn["parent"] = _ancestry(above, MAX_ANCESTORS)
@@ -66,10 +72,15 @@ def place_from_environment() -> Json:
     return given({"origin": origin if origin in ORIGINS else None, "job": job or None})
 
 
-def fitted(name: object) -> str | None:
+def fitted(name: object, max_chars: int = MAX_NAME_CHARS) -> str | None:
     """A name as the daemon takes it: short, and without half characters."""
-    text = "" if name is None else str(name)[:MAX_NAME_CHARS]
+    text = "" if name is None else str(name)[:max_chars]
     return text.encode(errors="replace").decode() or None
+
+
+def sendable(fields: Json) -> Json:
+    """A host's values as the daemon takes them, since one that it refuses loses the whole call."""
+    return given({name: _sendable(name, value) for name, value in fields.items()})
 
 
 def age_ms(state: Json) -> int:
@@ -87,19 +98,39 @@ def live_skills(state: Json) -> list[str]:
     return skills
 
 
+def drop_reports(state: Json, reports: list[Json]) -> None:
+    names = {(report["kind"], report["key"]) for report in reports}
+    are_kept = [(report["kind"], report["key"]) not in names for report in state["reports"]]
+    state["reports"] = list(compress(state["reports"], are_kept))
+    state["spooled"] = sum(are_kept[: state["spooled"]])
+
+
 def take_reply(state: Json, reply: Json, sent: list[Json]) -> None:
     state["waiting_at"] = time.time() if reply["verdict"] == "wait" else 0
     if reply.get("unheard"):
         return
-    heard = {(report["kind"], report["key"]) for report in sent}
-    state["reports"] = [r for r in state["reports"] if (r["kind"], r["key"]) not in heard]
-    state["spooled"] = 0
+    drop_reports(state, sent)
     state["turn"]["skills"] = reply.get("skills", [])
     state["answer"] = given({name: reply.get(name) for name in _KEPT})
     state["notes"] = [*state["notes"], *reply.get("notes", ())][-MAX_NOTES:]
     if reply["verdict"] in ("stop", "wrap_up"):
         text = reply["text" if reply["verdict"] == "stop" else "marker"]
         state["stop"] = {**reply, "verdict": "stop", "text": text, "skills": [], "notes": []}
+
+
+def _sendable(name: str, value: Any) -> Any:
+    try:
+        if name.endswith(("tokens", "_ms", "reserve")):
+            return min(max(round(value), 0), MAX_COUNT)
+        if name.endswith("_usd"):
+            return float(value) if value >= 0 and math.isfinite(value) else None
+        if name == "usage":  # A copy, which the host cannot change while it waits to be sent.
+            return json.loads(dumps(value)) if isinstance(value, dict) else None
+    except (TypeError, ValueError, OverflowError, RecursionError):
+        return None
+    if isinstance(value, str | os.PathLike):
+        return fitted(value, MAX_PATH_CHARS if name.endswith("path") else MAX_NAME_CHARS)
+    return value
 
 
 def _ancestry(turn: Json, levels: int) -> Json:

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from .codec import dumps, loads
-from .failures import DaemonUnavailable, RequestError, UnknownRun
+import json
+from typing import Any
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
+from .failures import DaemonTooOld, DaemonUnavailable, RequestError, UnknownRun
 
 PROTOCOL = 1
 MAX_REQUEST_BYTES = 1 << 20
@@ -17,6 +15,12 @@ _INVALID_REQUEST = -32600
 _UNKNOWN_METHOD = -32601
 _UNKNOWN_RUN = -32001
 _TURNED_AWAY = -32002
+_ENCODER = json.JSONEncoder(separators=(",", ":"), allow_nan=False)
+
+
+def dumps(value: object) -> bytes:
+    """One line of ASCII, without its newline. The daemon would refuse NaN."""
+    return _ENCODER.encode(value).encode()
 
 
 def request_line(number: int, method: str, params: dict[str, Any]) -> bytes:
@@ -41,7 +45,7 @@ def result_of(reply: dict[str, Any]) -> Any:
     if code == _UNKNOWN_RUN:
         raise UnknownRun(f"{message.rstrip('.')}. `skilld ps` lists the live runs.", code)
     if code == _UNKNOWN_METHOD and "`turn." in message.partition("Did you mean")[0]:
-        raise DaemonUnavailable(
+        raise DaemonTooOld(
             "the daemon is older than this client, and knows no turns. Restart the daemon."
         )
     if code == _TURNED_AWAY:
@@ -84,7 +88,7 @@ class Reader:
 
 def _message(line: bytes) -> dict[str, Any]:
     try:
-        message = loads(line)
+        message = json.loads(line)
     except (ValueError, RecursionError):
         raise not_skilld() from None
     if not isinstance(message, dict):

@@ -135,6 +135,7 @@ class Backfills:
             params.wall_ms,
             params.tool_calls,
             periods_holding(done_seconds, self._driver.config),
+            params.run,
         )
         self._driver.tell(event)
         return {"recorded": is_new}

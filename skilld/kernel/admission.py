@@ -2,6 +2,8 @@
 
 from typing import Final
 
+from msgspec import structs
+
 from skilld.config import BudgetSection
 from skilld.kernel import (
     answers,
@@ -32,6 +34,8 @@ MAX_REFUSALS: Final = 5
 MAX_COUNTERS: Final = 512
 DEFAULT_HOLD_SECONDS: Final = 900
 
+_WHOSE: Final = ("host", "profile", "origin", "job", "conversation", "project")
+
 
 def admit(board: Board, event: Admit) -> Answer:
     if event.key is not None and (known := _admitted_before(board, event.key)):
@@ -55,8 +59,9 @@ def admit(board: Board, event: Admit) -> Answer:
     why = refusals.impossible(board, run, parent)
     if why is None and (why := refusals.forbidden(board, event, run, parent)) and board.observing:
         if why.reason == "too_many_descendants" and not (event.turn and event.follows):
-            # The tree cannot grow, so the work goes on as a tree of its own.
-            run, parent = new_run(board, event, None), None
+            # The tree cannot grow, so the work goes on as a tree of its own, with the same owner.
+            alone = structs.replace(event, **{name: getattr(run, name) for name in _WHOSE})
+            run, parent = new_run(board, alone, None), None
         run.would_stop, why = why.reason, None
     if why is None:
         _enter(board, run, parent)

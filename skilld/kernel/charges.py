@@ -4,7 +4,16 @@ from typing import Final
 
 from msgspec import structs
 
-from skilld.kernel import budgets, dollars, endings, progress, reservations, throttle, unusual
+from skilld.kernel import (
+    amounts,
+    budgets,
+    dollars,
+    endings,
+    progress,
+    reservations,
+    throttle,
+    unusual,
+)
 from skilld.kernel.admission import new_run
 from skilld.kernel.board import Board
 from skilld.kernel.caps import Target
@@ -43,6 +52,9 @@ def charge_unowned(board: Board, place: Place, call: Call) -> None:
 
 def backfill(board: Board, event: Backfill) -> None:
     """Give spooled work its own line. Calls whose `charge` did arrive are left out."""
+    if (owner := board.live(event.run or "")) and not board.is_repeat("draw", owner.id, event.key):
+        board.remember("draw", owner.id, event.key)
+        _draw_on(board, owner, event)
     if board.is_repeat("record", "", event.key):
         return
     board.remember("record", "", event.key)
@@ -56,12 +68,32 @@ def backfill(board: Board, event: Backfill) -> None:
         key = spooled.key if spooled.run else None
         if spooled.call is not None and not board.is_repeat("charge", spooled.run, key):
             board.remember("charge", spooled.run, key)
+            board.remember("spooled", spooled.run, key)
             _pay_all(board, run, _measure(board, run, spooled.call), spooled.call)
     if run.spend == Spend() and not run.wall_ms:
         return
     record = record_of(board, run, "ok")
     record.t, record.source = event.t, "spool"
     board.effects.append(Ended(record))
+
+
+def _draw_on(board: Board, owner: Run, event: Backfill) -> None:
+    """Budgets pay apart from the line and the caps, which the spool may have seen to already."""
+    spend, meter = Spend(tool_calls=event.tool_calls), new_run(board, event.who, None)
+    for spooled in event.charges:
+        has_arrived = board.is_repeat("charge", owner.id, spooled.key)
+        is_paid = has_arrived and not board.is_repeat("spooled", owner.id, spooled.key)
+        if (call := spooled.call) is None or is_paid:
+            continue
+        sides = ((side.provider, side.spend) for side in call.side_calls)
+        for provider, used in ((call.provider, _measure(board, meter, call)), *sides):
+            is_covered = board.config.subscriptions.covers(provider, owner.host, owner.profile)
+            spend.add(used.covered() if is_covered else used)
+    payers = board.payers(owner)
+    for payer in payers:
+        amounts.draw(payer.drawn, spend, payer.limits)
+        board.touch(payer)
+    budgets.stop_overdrawn(board, payers)
 
 
 def _charge_live(board: Board, run: Run, call: Call, is_overtaken: bool) -> None:

@@ -112,6 +112,8 @@ class Backfill(Event):
     tool_calls: int = 0
     # The kinds of cap window that still hold the time when it was done, if not all of them.
     periods: tuple[str, ...] | None = None
+    # A run that is still at this work, so that its budget pays too.
+    run: str | None = None
 
 
 class Renew(Event):

@@ -143,6 +143,7 @@ class Backfill(Placed, kw_only=True):
     wall_ms: Count = 0
     tool_calls: Count = 0
     calls: tuple[SpooledCall, ...] = ()
+    run: Name | None = None
     # Spool files outlive the client that wrote them, so their lines are a stored format.
     v: Literal[1] = 1
 

@@ -78,11 +78,11 @@ def test_a_full_backlog_is_retried(monkeypatch, sandbox):
 def test_a_copy_works_under_another_name_and_imports_nothing_slow(tmp_path):
     source = Path(skilld.__file__).parent
     shutil.copytree(source / "client", tmp_path / "plugin/client")
-    for name in ("errors.py", "locations.py"):
+    for name in ("errors.py", "locations.py", "timestamps.py"):
         shutil.copy(source / name, tmp_path / "plugin")
     script = (
-        "import sys, plugin.client.connection, plugin.client.spool\n"
-        "print(*sorted({'enum', 'json', 'logging', 're', 'socket', 'typing'} & set(sys.modules)))\n"
+        "import sys, plugin.client.blocking\n"
+        "print(*sorted({'dataclasses', 'hashlib', 'logging', 'subprocess'} & set(sys.modules)))\n"
         "from plugin.client import *\n"
     )
     done = subprocess.run([sys.executable, "-S", "-c", script], cwd=tmp_path, capture_output=True)

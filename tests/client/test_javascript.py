@@ -76,6 +76,12 @@ def test_a_wait_ends_with_the_lock_a_signal_a_deadline_or_the_callers_word(sandb
     assert '"idle"' in js("return (await turn.beforeModel()).text")
 
 
+def test_a_reading_of_a_quota_holds_back_the_work_that_it_is_kept_from(sandbox, js):
+    sandbox.serve('quota_reserves = [{provider = "acme", origin = ["cron"], above_percent = 70}]')
+    js("turn = client.turn({origin: 'cron'}); await turn.quota('acme', '5h', 90, 6e5 + 0.5)")
+    assert js("return (await turn.beforeModel({provider: 'acme', wait: false})).reason") == "quota"
+
+
 def test_subagents_commands_and_agents_in_a_shell_are_children(sandbox, js):
     sandbox.skill("boss", LOCK)
     sandbox.skill("clerk", LOCK)

@@ -81,6 +81,25 @@ def test_a_long_outage_spools_every_charge_once(sandbox):
     assert len(keys) == len(set(keys)) == 250
 
 
+def test_what_was_spooled_during_an_outage_stops_the_run_once_the_daemon_is_back(sandbox):
+    """`small` has 100 tokens and 2 tool calls."""
+    client = Client(**options_for(stock(sandbox)))
+    for budget_field, spend in {
+        "tokens": lambda run: [run.charge(1) for _ in range(101)],
+        "tool_calls": lambda run: [run.checkpoint("bash") for _ in range(3)],
+    }.items():
+        with client.run("small") as run:
+            spend(run)
+            sandbox.serve()
+            with pytest.raises(Stopped) as stop:
+                run.checkpoint()
+        assert stop.value.budget_field == budget_field
+        eventually(lambda: not list(sandbox.state.glob("spool/*")))
+        sandbox.stop()
+    totals = [sum(line[field] for line in sandbox.ledger()) for field in ("tokens", "tool_calls")]
+    assert totals == [101, 3]
+
+
 def test_a_charge_that_a_frozen_daemon_took_late_counts_once(sandbox):
     sandbox.serve()
     with Client(**options_for(sandbox, timeout_seconds=0.5)).run("plain") as run:

@@ -75,6 +75,7 @@ def test_loads_wait_are_deferred_and_are_offered_again(sandbox, agent):
     holder = daemon.call("admit", skill="urgent")["run"]
     with agent.turn() as turn:
         assert turn.before_tool("view", load="urgent", wait=False).reason == "lock"
+        assert turn.poll(idle=True, wait=lambda _: False).reason == "lock"
         finish = threading.Thread(target=daemon.call, args=["finish"], kwargs={"run": holder})
         finish.start()
         assert turn.before_tool("view", load="urgent").verdict == "go"
@@ -171,6 +172,32 @@ def test_usage_that_cannot_be_read_is_estimated_and_spoils_nothing(sandbox, agen
         turn.after_model({"prompt_tokens": "many"})
         assert turn.before_tool("shell").verdict == "go"
     assert lines(sandbox, "tool_calls", "estimated") == [(1, True)]
+
+
+def test_bad_values_from_a_host_cost_no_good_usage(sandbox, agent):
+    sandbox.serve()
+    with agent.turn() as turn:
+        turn.before_model(context_tokens=1.5)
+        turn.after_model(object(), tokens=3.2, cost_usd=float("nan"), model="\ud800" * 999)
+        turn.after_model(tokens=100, no_such_parameter=1)
+        turn.after_model(tokens=4)
+        turn.before_tool("shell")
+    turn.after_model(tokens=10)
+    eventually(lambda: not list(sandbox.state.glob("spool/*.turn")))
+    assert [
+        sum(column) for column in zip(*lines(sandbox, "tokens", "tool_calls"), strict=True)
+    ] == [17, 1]
+
+
+def test_renewal_hands_in_usage_and_gives_up_a_turn_whose_lane_was_taken(sandbox, agent):
+    daemon = sandbox.serve("lease_seconds = 0.3")
+    abandoned = agent.turn(lane="chat")
+    abandoned.before_model()
+    abandoned.after_model(tokens=5)
+    eventually(lambda: daemon.call("status")["runs"][0]["tokens"] == 5)
+    with agent.turn(lane="chat") as turn:
+        turn.before_model()
+        eventually(lambda: abandoned not in agent._link.leases._live)
 
 
 async def test_the_async_turn_is_the_same(sandbox):

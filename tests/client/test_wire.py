@@ -1,30 +1,9 @@
 import json
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from skilld.client import RequestError, codec
+from skilld.client import RequestError
 from skilld.client.wire import Reader, request_line
-
-scalars = st.none() | st.booleans() | st.integers() | st.text()
-values = st.recursive(
-    scalars | st.floats(allow_nan=False, allow_infinity=False),
-    lambda inner: st.lists(inner) | st.dictionaries(st.text(), inner),
-    max_leaves=8,
-)
-
-
-@given(values)
-def test_the_codec_agrees_with_the_standard_library(value):
-    assert codec.dumps(value) == json.dumps(value, separators=(",", ":")).encode()
-    assert codec.loads(json.dumps(value, ensure_ascii=False, indent=1).encode()) == value
-
-
-@pytest.mark.parametrize("text", [b"", b"{", b"{} {}", b'{"a":}', b"\xff"])
-def test_what_is_not_json_is_a_value_error(text):
-    with pytest.raises(ValueError):  # noqa: PT011
-        codec.loads(text)
 
 
 @pytest.mark.parametrize("size", [1, 3, 9, 100])

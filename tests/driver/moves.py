@@ -189,6 +189,7 @@ def record(machine, dice):
     machine.books.owed_a_line.add(key)
     machine.books.tokens[key] = sum(call["tokens"] for call in calls)
     params = {"key": key, "lane": key, "skill": dice.choice(NAMES), "wall_ms": 1, "calls": calls}
+    params |= some(dice, run=(some_run(machine, dice).id,))
     return Request(params | some(dice, profile=PROFILES, origin=ORIGINS, tool_calls=(2,)))
 
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from skilld.cli.run import seat
-from skilld.client import Client
+from skilld.client import Client, base
+from skilld.client.shell_calls import ShellCall
 from tests.client.conftest import options_for
 from tests.support.daemon import eventually, write_skill
 
@@ -139,7 +139,7 @@ def test_of_two_skills_with_one_name_only_the_one_in_a_cycle_is_refused(sandbox)
 def test_a_skill_that_wraps_its_own_script_by_an_alias_is_no_cycle(sandbox, seo, monkeypatch):
     daemon = sandbox.serve()
     active = daemon.call("admit", skill="seo-check")["run"]
-    monkeypatch.setattr(seat, "find_caller", lambda _: (active, ["seo-check"]))
-    with Client(**options_for(sandbox)) as client, seat.Seat(client, "seo", None, {}):
+    monkeypatch.setattr(base, "find_caller", lambda _: ShellCall(active, ["seo-check"]))
+    with Client(**options_for(sandbox)) as client, client.run("seo"):
         pass
     assert [(line["skill"], line["parent"]) for line in sandbox.ledger()] == [(None, active)]

@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
+import math
 import os
 import signal
 import sys
 import threading
 from contextlib import suppress
+from typing import TYPE_CHECKING, Any
 
 from skilld.cli.run.job import Job, terminal_access
-from skilld.cli.run.seat import Seat
-from skilld.client.blocking import Client
+from skilld.client.blocking import Client, Run
 from skilld.client.failures import RequestError, Stopped
 from skilld.errors import SkilldError, UsageError
 from skilld.text import plain
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
     import argparse
-    from typing import Any
 
 STOPPED_STATUS = 124
 NOT_EXECUTABLE_STATUS = 126
@@ -49,6 +48,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("skill", metavar="SKILL", help="whose priority, budget and locks apply")
     add("--profile", metavar="NAME", help="whose catalog and caps apply (default: default)")
     add("--origin", choices=["interactive", "cron", "background"], help="who started the work")
+    add("--job", metavar="NAME", help="the scheduled job that this is a run of")
     add("--lane", metavar="NAME", help="the lane to run in (default: the parent's, or a new one)")
     add("--detached", action="store_true", help="when nested, run beside the parent")
     add(
@@ -82,9 +82,9 @@ def run(args: argparse.Namespace) -> int:
             warn=_say,
         ),
         args.grace,
-        args.state,
         profile=args.profile,
         origin=args.origin,
+        job=args.job,
         lane=args.lane,
         detached=args.detached,
         on_wait=None if args.quiet else _say,
@@ -96,21 +96,14 @@ def run_without_flags(skill: str, command: list[str]) -> int:
     return _govern(skill, command, client, GRACE_SECONDS, on_wait=_say)
 
 
-def _govern(
-    skill: str,
-    command: list[str],
-    client: Client,
-    grace: float,
-    state: str | None = None,
-    **options: Any,
-) -> int:
+def _govern(skill: str, command: list[str], client: Client, grace: float, **options: Any) -> int:
     for number in (signal.SIGHUP, signal.SIGTERM):
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _give_up)
     try:
-        with Seat(client, skill, state, options) as seat:
-            job, code = _execute(seat, command, grace)
-            seat.run.outcome = "error" if code else "ok"
+        with client.run(skill, **options) as governed:
+            job, code = _execute(governed, command, grace)
+            governed.outcome = "error" if code else "ok"
     except Stopped as stop:
         raise SkilldError(f"{skill} did not start: {stop}") from None
     except RequestError as error:
@@ -123,16 +116,16 @@ def _govern(
     return code if code >= 0 else SIGNAL_STATUS_BASE - code
 
 
-def _execute(seat: Seat, command: list[str], grace: float) -> tuple[Job | None, int]:
-    for warning in seat.run.warnings:
+def _execute(governed: Run, command: list[str], grace: float) -> tuple[Job | None, int]:
+    for warning in governed.warnings:
         _say(warning)
     try:
-        job = Job(command, {**os.environ, **seat.run.environment})
+        job = Job(command, {**os.environ, **governed.environment})
     except OSError as error:
         _say(f"cannot run {command[0]}: {error.strerror}")
         missing = isinstance(error, FileNotFoundError)
         return None, NOT_FOUND_STATUS if missing else NOT_EXECUTABLE_STATUS
-    watcher = _Watcher(seat, job, grace)
+    watcher = _Watcher(governed, job, grace)
     watcher.start()
     code = job.wait()
     if watcher.dismiss():
@@ -144,9 +137,9 @@ def _execute(seat: Seat, command: list[str], grace: float) -> tuple[Job | None, 
 class _Watcher(threading.Thread):
     """Ends the job when its run is stopped."""
 
-    def __init__(self, seat: Seat, job: Job, grace_seconds: float) -> None:
+    def __init__(self, governed: Run, job: Job, grace_seconds: float) -> None:
         super().__init__(daemon=True)
-        self._seat = seat
+        self._run = governed
         self._job = job
         self._grace_seconds = grace_seconds
         # Whoever takes this first decides whether the command ended or was stopped.
@@ -154,7 +147,7 @@ class _Watcher(threading.Thread):
 
     def run(self) -> None:
         try:
-            self._seat.await_stop()
+            self._run.sleep(math.inf)
         except Stopped as stop:
             if self._decision.acquire(blocking=False):
                 _say(f"stopping the command: {stop}")
