@@ -15,7 +15,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "words",
         nargs="*",
         metavar="WORD",
-        help="keep runs with each word in their id, skill, profile, state, origin, tier or reason",
+        help="keep runs with each word in their id, names, state, origin, tier or reason",
     )
     add_json(parser)
 

@@ -9,13 +9,22 @@ from skilld import locations
 from skilld.cli.options import add_json, add_skills, add_top, one_of
 from skilld.cli.shared.output import output_width, print_drawn, print_json, warn
 from skilld.cli.shared.progress import Progress
-from skilld.cli.shared.selection import add_selection, nothing_recorded, query_from
+from skilld.cli.shared.selection import (
+    add_selection,
+    compared,
+    nothing_recorded,
+    priced,
+    query_from,
+)
+from skilld.config import Config
 from skilld.config.file import load_config
 from skilld.errors import SkilldError, UsageError
 from skilld.hosts import rulebook
+from skilld.report.bills import IndexLine, skills_run
 from skilld.report.query import GROUPINGS, Query
 from skilld.report.scan import scan, stored_bytes
-from skilld.report.summary import Measure, Report, Unused, summarise
+from skilld.report.summary import Measure, Report, summarise
+from skilld.report.tally import Tally
 from skilld.text import plain
 
 DEFAULT_TOP: Final = 20
@@ -43,6 +52,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="MEASURE",
         help="cost or tokens (default: cost, if nearly all spend is priced)",
     )
+    parser.add_argument(
+        "--compare",
+        action="store_true",
+        help="add the period of the same length just before (default period: 7 days)",
+    )
     add_top(parser, DEFAULT_TOP)
     add_skills(parser, "look here for skills that never ran")
     add_json(parser)
@@ -60,18 +74,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     _check(args)
     config = load_config(args.config)
-    query, sources = query_from(args, config, args.by), _sources(args)
+    query, sources = priced(query_from(args, config, args.by), args, config), _sources(args)
+    if args.compare:
+        query = compared(query)
     with Progress("Reading the ledger", stored_bytes(sources)) as progress:
         tally = scan(sources, query, progress.advance)
-    report = summarise(tally, query, args.rank)
-    if report.rows and _can_tell_unused(args, query):
-        from skilld.catalog.audit.unused import unused_skills
-
-        ran = {row.key for row in report.rows if row.key is not None}
-        unused = unused_skills(rulebook(), config, args.skills, tally.profiles, ran)
-        report.unused = [Unused(*each) for each in unused]
+    report = summarise(tally, query, args.rank, _index(args, config, query, tally))
     _show(report, args)
     warn(report.skipped.warnings())
+    if query.repricer and query.repricer.fault:
+        warn([query.repricer.fault])
     return 0
 
 
@@ -89,10 +101,16 @@ def _check(args: argparse.Namespace) -> None:
         checked_folders(args.skills)
 
 
-def _can_tell_unused(args: argparse.Namespace, query: Query) -> bool:
-    """Whether all runs are in sight. Named files or a filter could hide those of a skill."""
-    own_catalog = bool(args.skills or not args.files)
-    return own_catalog and query.by == "skill" and set(query.filters) <= {"profile"}
+def _index(
+    args: argparse.Namespace, config: Config, query: Query, tally: Tally
+) -> list[IndexLine] | None:
+    """The lines of the agents' indexes of skills. Named files may be another machine's."""
+    if query.by != "skill" or not tally.groups or (args.files and not args.skills):
+        return None
+    from skilld.catalog.audit.unused import index_lines
+
+    found = index_lines(rulebook(), config, args.skills, skills_run(tally), tally.last_used)
+    return [IndexLine(*line) for line in found]
 
 
 def _sources(args: argparse.Namespace) -> list[Path]:

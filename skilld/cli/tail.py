@@ -4,7 +4,7 @@ import argparse
 import json
 import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import tzinfo
 from pathlib import Path
@@ -13,16 +13,19 @@ from typing import Final
 import msgspec
 
 from skilld import figures, locations
+from skilld.cli.live.roots import EndedRow, cost_text, row_name
 from skilld.cli.options import add_json
 from skilld.cli.shared.flag_types import parse_whole
 from skilld.cli.shared.output import warn
-from skilld.cli.shared.selection import add_selection, nothing_recorded, query_from
+from skilld.cli.shared.selection import add_selection, nothing_recorded, priced, query_from
 from skilld.config.file import load_config
 from skilld.ledger.follow import Follower, Written
 from skilld.ledger.reader import Line, Skipped
+from skilld.report.query import Query
 from skilld.report.scan import stored_bytes
-from skilld.report.sums import lacks_price
-from skilld.text import NO_SKILL, plain
+from skilld.report.subtrees import Subtrees
+from skilld.status import Subtree
+from skilld.text import counted, plain
 
 DEFAULT_LINES: Final = 10
 POLL_SECONDS: Final = 0.2
@@ -43,14 +46,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    query = query_from(args, load_config(args.config))
+    config = load_config(args.config)
+    query = priced(query_from(args, config), args, config)
     count = args.lines
     if count is None and not (query.since or query.until):
         count = DEFAULT_LINES
     state = Path(locations.state_folder(args.state))
     if sys.stderr.isatty() and not (state.is_dir() and stored_bytes([state])):
         print(nothing_recorded(plain(str(state))), file=sys.stderr)
-    with Follower(state, query.select) as follower:
+    with Follower(state, query.select if args.json else _with_subtrees(query)) as follower:
         lines = follower.recent(count)
         while True:
             _print(lines, args.json, query.zone)
@@ -60,6 +64,27 @@ def run(args: argparse.Namespace) -> int:
                 return 0
             time.sleep(POLL_SECONDS)
             lines = follower.fresh()
+
+
+class _Root(Line, gc=False):
+    below: Subtree | None = None
+
+
+def _with_subtrees(query: Query) -> Callable[[list[Line]], list[Line]]:
+    """Selects as `query` does, and gives each root what ended under it, selected or not."""
+    subtrees = Subtrees()
+
+    def with_subtree(line: Line) -> Line:
+        below = subtrees.below(line.run) if line.parent is None else None
+        return _Root(**msgspec.structs.asdict(line), below=below) if below else line
+
+    def select(lines: list[Line]) -> list[Line]:
+        selected = query.select(lines)
+        for line in lines:
+            subtrees.add(line)
+        return [with_subtree(line) for line in selected]
+
+    return select
 
 
 def _print(lines: Iterable[Written], as_json: bool, zone: tzinfo | None) -> None:
@@ -81,16 +106,17 @@ def _describe(line: Line, zone: tzinfo | None) -> str:
     moment = line.t
     with suppress(OverflowError, ValueError):
         moment = moment.astimezone(zone)
-    unpriced = lacks_price(line)
-    cost = figures.dollars(line.cost_usd or (None if unpriced else 0), unpriced, line.estimated)
+    row = EndedRow(line, line.below if isinstance(line, _Root) else None)
+    spent = row.spent
     notes = (
         line.source if line.source != "live" else None,
-        line.budget_field or line.reason,
+        row.reason,
+        f"with {counted(row.below.runs, 'run')} under it" if row.below else None,
         line.would_stop and f"would stop: {line.would_stop}",
     )
     return (
-        f"{moment:%Y-%m-%d %H:%M:%S}  {line.profile:<11} {line.skill or NO_SKILL:<20} "
-        f"{line.outcome:<15} {figures.count(line.tokens, line.estimated):>9} tokens "
-        f"{cost:>8} {figures.duration(line.wall_ms):>6}  {line.run}  "
+        f"{moment:%Y-%m-%d %H:%M:%S}  {line.profile:<11} {row_name(line):<20} "
+        f"{row.outcome:<15} {figures.count(spent.tokens, spent.estimated):>9} tokens "
+        f"{cost_text(spent):>8} {figures.duration(line.wall_ms):>6}  {line.run}  "
         + ", ".join(filter(None, notes))
     ).rstrip()

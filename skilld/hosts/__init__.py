@@ -64,3 +64,9 @@ def host_of_lane(lane: str | None) -> str | None:
     """The host that a lane's prefix names, as in `hermes:SESSION`."""
     prefix, colon, _ = (lane or "").partition(":")
     return prefix if colon and prefix in HOSTS else None
+
+
+def read_lane(lane: str) -> tuple[str, str | None]:
+    """The lane of a lane's conversation, and its job, as far as its host can tell."""
+    host = HOSTS.get(host_of_lane(lane) or "")
+    return host.declaration.read_lane(lane) if host else (lane, None)

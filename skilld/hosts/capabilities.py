@@ -1,6 +1,6 @@
 """The words in which a host declares what skilld can enforce in it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import Enum
 from typing import Literal
@@ -57,7 +57,10 @@ WRITERS_TAKE_TURNS = advisory(
 
 @dataclass(frozen=True)
 class Declaration:
-    """`longest_wait_seconds` is how long the host lets a call be held; `None` is no limit."""
+    """`longest_wait_seconds` is how long the host lets a call be held; `None` is no limit.
+
+    `read_lane` gives a lane's conversation and job, for ledger lines that name neither.
+    """
 
     name: str
     title: str
@@ -66,6 +69,7 @@ class Declaration:
     versions_run: tuple[str, ...]
     longest_wait_seconds: int | None
     capabilities: Mapping[Capability, Support]
+    read_lane: Callable[[str], tuple[str, str | None]] = lambda lane: (lane, None)
 
     def __post_init__(self) -> None:
         if missing := [each.name for each in Capability if each not in self.capabilities]:

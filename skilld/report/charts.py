@@ -8,6 +8,7 @@ from typing import Final, NamedTuple
 
 from skilld import figures
 from skilld.report import layout
+from skilld.report.query import CALENDAR_GROUPINGS
 from skilld.report.summary import Report
 
 # As many as `page.css` has colours for.
@@ -26,7 +27,7 @@ class Series(NamedTuple):
 
 def series_of(report: Report) -> list[Series]:
     """The dearest rows, each with a colour, and all the others as one."""
-    if report.by == "day":
+    if report.by in CALENDAR_GROUPINGS:
         return [Series("total", "s0", report.total.trend)]
     series = [
         Series(layout.name(row.key, report.by), f"s{number}", row.trend)

@@ -19,10 +19,11 @@ def render(report: Report) -> str:
     """The CSV. It has no total line, so that a spreadsheet's own sums come out right."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow((report.by, *_FIGURES))
+    names = [n for n in _FIGURES if report.compared_with or not n.startswith("previous_")]
+    writer.writerow((report.by, *names))
     for row in report.rows:
         figures = structs.asdict(row)
-        writer.writerow((_text(row.key or ""), *(_figure(figures[name]) for name in _FIGURES)))
+        writer.writerow((_text(row.key or ""), *(_figure(figures[name]) for name in names)))
     return text.getvalue()
 
 

@@ -19,13 +19,15 @@ from skilld.report.sums import Amount, lacks_price
 # Far beyond what the daemon admits. It ends the walk where damaged lines form a loop.
 MAX_ANCESTORS: Final = 64
 _CHILDREN_AT_ONCE: Final = 131_072
+_UNPRICED: Final = 1
+_ESTIMATED: Final = 2
 
 
 class Lineage:
     def __init__(self) -> None:
         self._runs, self._run_skills = array("q"), array("q")
         self._children, self._sponsors, self._skills = array("q"), array("q"), array("q")
-        self._tokens, self._cost_usd, self._unpriced = array("q"), array("d"), array("b")
+        self._tokens, self._cost_usd, self._marks = array("q"), array("d"), array("b")
 
     def note(self, lines: list[Line], selected: list[Line]) -> None:
         """Only `selected` runs are credited, but with all that they called, selected or not."""
@@ -44,7 +46,7 @@ class Lineage:
         _extend(self._skills, [hash(line.skill) for line in lines])
         _extend(self._tokens, [line.tokens for line in lines])
         _extend(self._cost_usd, [line.cost_usd or 0.0 for line in lines])
-        _extend(self._unpriced, [lacks_price(line) for line in lines])
+        _extend(self._marks, [lacks_price(x) * _UNPRICED + x.estimated * _ESTIMATED for x in lines])
 
     def absorb(self, other: "Lineage") -> None:
         for name, column in vars(self).items():
@@ -68,8 +70,8 @@ class Lineage:
             ancestors |= wanted
         skill_of = _look_up(ancestors, self._runs, self._run_skills)
 
-        columns = (self._sponsors, self._skills, self._tokens, self._cost_usd, self._unpriced)
-        for run, skill, tokens, cost, unpriced in zip(*(c[block] for c in columns), strict=True):
+        columns = (self._sponsors, self._skills, self._tokens, self._cost_usd, self._marks)
+        for run, skill, tokens, cost, marks in zip(*(c[block] for c in columns), strict=True):
             nano_usd = to_nano_usd(cost)
             # A skill that appears twice in one ancestry has still paid only once.
             credited = [None, skill]
@@ -78,8 +80,9 @@ class Lineage:
                     amount = called[above]
                     amount.tokens += tokens
                     amount.nano_usd += nano_usd
-                    if unpriced:
-                        amount.unpriced = True
+                    if marks:
+                        amount.unpriced |= bool(marks & _UNPRICED)
+                        amount.estimated |= bool(marks & _ESTIMATED)
                 credited.append(above)
                 run = sponsor_of.get(run)
 
@@ -92,8 +95,6 @@ def _look_up(wanted: set[int], keys: "array[int]", values: "array[int]") -> dict
     return dict(compress(zip(keys, values, strict=True), map(wanted.__contains__, keys)))
 
 
-def _extend(
-    column: "array[int] | array[float]", values: list[int] | list[float] | list[bool]
-) -> None:
+def _extend(column: "array[int] | array[float]", values: list[int] | list[float]) -> None:
     # Twice as quick as `column.extend`, which parses a format string for each value.
     column.frombytes(struct.pack(f"{len(values)}{column.typecode}", *values))

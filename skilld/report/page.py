@@ -5,11 +5,14 @@ from html import escape
 from importlib.resources import files
 from typing import Final
 
-from skilld.figures import count, dollars, duration
+from skilld.figures import count, duration
 from skilld.report import charts, layout
+from skilld.report.query import CALENDAR_GROUPINGS
+from skilld.report.sections import Section, sections
 from skilld.report.summary import CostCentre, Report
 
 _POLICY: Final = "default-src 'none'; style-src 'unsafe-inline'"
+_NARROW_COLUMNS: Final = 5
 
 
 def render(report: Report, top: int) -> str:
@@ -23,16 +26,21 @@ def render(report: Report, top: int) -> str:
         f"<style>\n{files(__package__).joinpath('page.css').read_text()}</style>\n</head>\n<body>",
         f"<h1>{title}</h1>",
         *(f'<p class="warning">The report {escape(w)}.</p>' for w in report.skipped.warnings()),
-        *([_totals(report.total), _chart(report), _main(report, top)] if report.rows else []),
-        *map(_section, layout.sections(report, top)),
+        *([_totals(report), _chart(report), _main(report, top)] if report.rows else []),
+        '<div class="lesser">',
+        *map(_section, sections(report, top)),
+        "</div>",
         "</body>\n</html>\n",
     ]
     return "\n".join(parts)
 
 
-def _totals(total: CostCentre) -> str:
+def _totals(report: Report) -> str:
+    total = report.total
+    money = [*layout.money_columns(report), *layout.change_columns(report)]
     cards = {
-        "Cost": dollars(total.cost_usd, total.unpriced, total.estimated),
+        **{column.title.capitalize(): column.text(total) for column in money},
+        "Billed tokens": count(total.billed_tokens, total.estimated),
         "Tokens": count(total.tokens, total.estimated),
         "Runs": count(total.runs),
         "Budget stops": count(total.budget_stops),
@@ -59,29 +67,30 @@ def _chart(report: Report) -> str:
 def _main(report: Report, top: int) -> str:
     columns, shown = layout.columns(report), layout.shown_rows(report, top)
     longest = max(row.share or 0 for row in shown) or 1
-    by_day = report.by == "day"
+    by_date = report.by in CALENDAR_GROUPINGS
 
     def line(name: str, row: CostCentre, bar: str) -> str:
-        spark = "" if by_day else charts.sparkline(row.trend)
+        spark = "" if by_date else charts.sparkline(row.trend)
         texts = (name, *(column.text(row) for column in columns))
         return f"<tr>{_cells('td', texts)}<td>{bar}</td><td>{spark}</td></tr>"
 
     body = []
     for number, row in enumerate(shown):
-        style = "s0" if by_day else f"s{number}" if number < charts.MAX_SERIES else "rest"
+        style = "s0" if by_date else f"s{number}" if number < charts.MAX_SERIES else "rest"
         shape = f'<rect class="{style}" width="{(row.share or 0) / longest:.1%}" height="100%"/>'
         body.append(line(layout.name(row.key, report.by), row, f'<svg class="bar">{shape}</svg>'))
-    has_trend = not by_day and len(report.total.trend) > 1
+    has_trend = not by_date and len(report.total.trend) > 1
     heads = (report.by, *(column.title for column in columns), "", "trend" if has_trend else "")
     notes = [*_more(len(report.rows) - len(shown)), *layout.footnotes(report)]
     table = _table(_cells("th", heads), body, line("total", report.total, ""))
     return f"<section><h2>Cost centres</h2>\n{table}{_paragraphs(notes)}</section>"
 
 
-def _section(section: layout.Section) -> str:
+def _section(section: Section) -> str:
     rows = [f"<tr>{_cells('td', row, section.text_columns)}</tr>" for row in section.rows]
+    style = "wide" if len(section.heads) > _NARROW_COLUMNS else "narrow"
     return (
-        f'<section class="small"><h2>{section.title}</h2>{_paragraphs([section.explanation])}\n'
+        f'<section class="{style}"><h2>{section.title}</h2>{_paragraphs([section.explanation])}\n'
         f"{_table(_cells('th', section.heads, section.text_columns), rows)}"
         f"{_paragraphs(_more(section.left_out))}</section>"
     )

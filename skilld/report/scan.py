@@ -12,6 +12,8 @@ from skilld.errors import SkilldError
 from skilld.ledger.archive import compressed, ledger_files, rotated_names
 from skilld.ledger.reader import (
     Advance,
+    Line,
+    Skipped,
     is_compressed,
     naming_failures,
     open_file,
@@ -25,6 +27,7 @@ PIECE_BYTES = 16 << 20
 MAX_WORKERS: Final = 8
 # About how much gzip shrinks a ledger, to judge how much work a compressed file is.
 _COMPRESSION_RATIO: Final = 8
+_workers_query: Query
 
 
 class _Piece(NamedTuple):
@@ -35,6 +38,8 @@ class _Piece(NamedTuple):
 
 def scan(sources: Sequence[Path], query: Query, advance: Advance | None = None) -> Tally:
     """Add up `sources`, each a file or a state folder. Several may overlap."""
+    if query.concerns("job", "conversation"):
+        query.owners.trace_subagents(partial(_read_again, sources))
     while True:
         folders = [source for source in sources if source.is_dir()]
         rotated = [rotated_names(folder) for folder in folders]
@@ -51,6 +56,18 @@ def scan(sources: Sequence[Path], query: Query, advance: Advance | None = None) 
 
 def stored_bytes(sources: Sequence[Path]) -> int:
     return sum(_size(path) for source in sources for path in _files(source))
+
+
+def _read_again(sources: Sequence[Path]) -> Iterator[list[Line]]:
+    for source in sources:
+        for path in _files(source):
+            if _can_reread(path):
+                yield from read_batches(path, Skipped())
+
+
+def _can_reread(path: Path) -> bool:
+    """A pipe can be read only once, and on macOS so can a file behind /dev/stdin."""
+    return path.is_file() and path.parent not in (Path("/dev"), Path("/dev/fd"))
 
 
 def _files(source: Path) -> list[Path]:
@@ -85,15 +102,14 @@ def _spread(sources: Sequence[Path], query: Query, advance: Advance | None) -> T
         tally.add(chain.from_iterable(files), query)
         return tally
     for piece, part in zip(pieces, _in_parallel(pieces, query, workers), strict=True):
-        tally.absorb(part)
+        tally.absorb(part, query)
         if advance:
             advance(piece.stored_bytes)
     return tally
 
 
 def _pieces(path: Path) -> list[_Piece]:
-    # A pipe can be read only once, and on macOS so can a file behind /dev/stdin.
-    if not path.is_file() or path.parent in (Path("/dev"), Path("/dev/fd")):
+    if not _can_reread(path):
         return [_Piece(path, None, 0)]
     with naming_failures(path), open_file(path) as file:
         size = os.fstat(file.fileno()).st_size
@@ -109,16 +125,27 @@ def _in_parallel(pieces: list[_Piece], query: Query, workers: int) -> Iterator[T
 
     try:
         # Forked, because `Lineage` needs every worker to hash a string alike.
-        pool = ProcessPoolExecutor(workers, get_context("fork"), _end_with_parent)
+        pool = ProcessPoolExecutor(workers, get_context("fork"), _start_worker, (query,))
     except (OSError, NotImplementedError):
         # Some sandboxes have no semaphores.
         yield from map(partial(_tally, query), pieces)
         return
     try:
         with pool:
-            yield from pool.map(partial(_tally, query), pieces)
+            yield from pool.map(_tally_in_worker, pieces)
     except BrokenProcessPool:
         raise SkilldError("a process reading the ledger was killed; is memory short?") from None
+
+
+def _start_worker(query: Query) -> None:
+    """The query comes with the fork, since its caches cannot be pickled."""
+    global _workers_query
+    _workers_query = query
+    _end_with_parent()
+
+
+def _tally_in_worker(piece: _Piece) -> Tally:
+    return _tally(_workers_query, piece)
 
 
 def _end_with_parent() -> None:

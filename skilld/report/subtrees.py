@@ -5,7 +5,7 @@ from typing import Final, TypeVar
 
 from skilld.model import Record, to_nano_usd
 from skilld.report.lineage import MAX_ANCESTORS
-from skilld.report.sums import is_estimated, lacks_price
+from skilld.report.sums import lacks_price
 from skilld.status import RunStatus, Setback, Subtree
 
 MAX_REMEMBERED_RUNS: Final = 10_000
@@ -49,7 +49,7 @@ def of_ended(record: Record) -> Subtree:
         tool_calls=record.tool_calls,
         cost_nano_usd=to_nano_usd(record.cost_usd or 0),
         unpriced=lacks_price(record),
-        estimated=is_estimated(record),
+        estimated=record.estimated,
         setback=setback
         if is_run and record.outcome != "ok" and record.reason not in _HARMLESS_REASONS
         else None,

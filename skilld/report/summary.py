@@ -1,21 +1,25 @@
 """The finished report: ranked rows and what stands beside them. `docs/reports.md` explains it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import date, timedelta
 from typing import Any, Final, Literal
 
 import msgspec
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from skilld.ledger.reader import Skipped
 from skilld.model import NANO_PER_USD
+from skilld.report.bills import Bill, IndexLine, Unused, bills, unused
+from skilld.report.kinds import by_kind
 from skilld.report.query import Grouping, Query
+from skilld.report.repricing import KINDS
 from skilld.report.sums import COUNTERS, Amount, Sums
-from skilld.report.tally import Tally
+from skilld.report.tally import Tally, day_of
 
 Measure = Literal["cost", "tokens"]
 
 MAX_PERIODS: Final = 92
+MAX_CONVERSATIONS: Final = 100
 # With more unpriced than this, a ranking in dollars could hide the dearest row.
 MAX_UNPRICED_SHARE: Final = 0.1
 
@@ -45,6 +49,46 @@ class CostCentre(Struct, kw_only=True):
     unpriced_tokens: int
     estimated_tokens: int
     trend: list[float]
+    billed_tokens: int
+    input_usd: float
+    cache_read_usd: float
+    cache_write_usd: float
+    output_usd: float
+    other_usd: float
+    kinds_estimated: bool
+    paid_usd: float | None
+    subscription_usd: float
+    subscription_calls: int
+    assumed_usd: float
+    inclusive_estimated: bool
+    previous_cost_usd: float | UnsetType | None = UNSET
+    previous_tokens: int | UnsetType = UNSET
+    previous_unpriced: bool | UnsetType = UNSET
+    previous_estimated: bool | UnsetType = UNSET
+
+
+class Spender(Struct):
+    """What one job, project or conversation spent outside any skill."""
+
+    name: str | None
+    runs: int
+    tokens: int
+    cost_usd: float | None
+    paid_usd: float | None
+    subscription_usd: float
+    unpriced: bool
+    estimated: bool
+    share: float | None
+    # A conversation's job, or else its project.
+    part_of: str | None
+
+
+class OutsideSkills(Struct):
+    jobs: list[Spender]
+    projects: list[Spender]
+    conversations: list[Spender]
+    # There were too many conversations to keep, so one may show too little.
+    conversations_pruned: bool
 
 
 class Carried(Struct):
@@ -55,6 +99,7 @@ class Carried(Struct):
     tokens: int
     cost_usd: float | None
     unpriced: bool
+    estimated: bool = False
 
 
 class Observed(Struct):
@@ -67,13 +112,7 @@ class Observed(Struct):
     tokens: int
     cost_usd: float | None
     unpriced: bool
-
-
-class Unused(Struct):
-    """A skill with a line in the prompt's index and no run."""
-
-    skill: str
-    line_tokens: int
+    estimated: bool = False
 
 
 class Report(Struct, kw_only=True):
@@ -86,7 +125,11 @@ class Report(Struct, kw_only=True):
     period_days: int
     carried: list[Carried]
     observed: list[Observed]
-    unused: list[Unused] | None = None
+    outside_skills: OutsideSkills | None
+    bills: list[Bill]
+    unused: list[Unused] | None
+    # The first and last day of the period that `previous_` figures are of.
+    compared_with: tuple[date, date] | None
     skipped: Skipped
     duplicates: int
 
@@ -125,31 +168,106 @@ class _Scale(Struct):
         return sorted(amounts, key=lambda a: (-self.of(a[1]), -a[1].tokens, -a[1].runs, str(a[0])))
 
 
-def summarise(tally: Tally, query: Query, measure: Measure | None = None) -> Report:
-    total = Sums()
-    for sums in tally.groups.values():
-        total.absorb(sums)
+def summarise(
+    tally: Tally,
+    query: Query,
+    measure: Measure | None = None,
+    index: Sequence[IndexLine] | None = None,
+) -> Report:
+    """The report. `index` has the lines of the agents' indexes of skills, if they are known."""
+    total = _together(tally.groups.values())
     scale = _scale(total, measure)
     called = tally.lineage.called_by(key for key in tally.groups if key is not None)
-    ranked = scale.rank((key, sums.own()) for key, sums in tally.groups.items())
+    # What was spent on only in the period before is a change too.
+    groups = {key: Sums() for key in tally.earlier} | tally.groups
+    ranked = scale.rank((key, sums.own()) for key, sums in groups.items())
+    rows = [_row(key, groups[key], called.get(key, Amount()), scale, query) for key, _ in ranked]
+    total_row = _row(None, total, Amount(), scale, query)
+    if query.compared:
+        for row in rows:
+            _compare(row, tally.earlier.get(row.key, Sums()).own())
+        _compare(total_row, _together(tally.earlier.values()).own())
+    is_by_skill = query.by == "skill"
+    # Any other filter could hide a skill's runs.
+    sees_all_runs = set(query.filters) <= {"profile", "host"}
     return Report(
         by=query.by,
-        rows=[_row(key, tally.groups[key], called.get(key, Amount()), scale) for key, _ in ranked],
-        total=_row(None, total, Amount(), scale),
+        rows=rows,
+        total=total_row,
         ranked_by=scale.measure,
         first_day=min(total.daily, default=None),
         last_day=max(total.daily, default=None),
         period_days=scale.period_days,
         carried=[
-            Carried(skill, amount.runs, amount.tokens, amount.cost_usd, amount.unpriced)
+            Carried(
+                skill,
+                amount.runs,
+                amount.tokens,
+                amount.cost_usd,
+                amount.unpriced,
+                amount.estimated,
+            )
             for skill, amount in scale.rank(tally.carried.items())
         ],
         observed=[
-            Observed(skill, verdict, reason, a.runs, a.tokens, a.cost_usd, a.unpriced)
+            Observed(skill, verdict, reason, a.runs, a.tokens, a.cost_usd, a.unpriced, a.estimated)
             for (skill, verdict, reason), a in scale.rank(tally.spared.items())
         ],
+        outside_skills=_outside_skills(tally, query, scale) if is_by_skill else None,
+        bills=bills(tally, query, index or ()) if is_by_skill else [],
+        unused=unused(tally, query, index) if index is not None and sees_all_runs else None,
+        compared_with=_period_before(query),
         skipped=tally.skipped,
         duplicates=tally.duplicates,
+    )
+
+
+def _together(groups: Iterable[Sums]) -> Sums:
+    total = Sums()
+    for sums in groups:
+        total.absorb(sums)
+    return total
+
+
+def _period_before(query: Query) -> tuple[date, date] | None:
+    if not (query.since and query.compared):
+        return None
+    last_moment = query.since - timedelta.resolution
+    return day_of(query.since - query.compared, query.zone), day_of(last_moment, query.zone)
+
+
+def _compare(row: CostCentre, before: Amount) -> None:
+    row.previous_cost_usd, row.previous_tokens = before.cost_usd, before.tokens
+    row.previous_unpriced, row.previous_estimated = before.unpriced, before.estimated
+
+
+def _outside_skills(tally: Tally, query: Query, scale: _Scale) -> OutsideSkills:
+    found = tally.unskilled.breakdown(query.owners)
+
+    def spenders(
+        amounts: dict[str | None, Amount], parts_of: dict[str | None, str | None], most: int | None
+    ) -> list[Spender]:
+        return [
+            Spender(
+                name,
+                amount.runs,
+                amount.tokens,
+                amount.cost_usd,
+                amount.paid_usd,
+                amount.subscription_usd,
+                amount.unpriced,
+                amount.estimated,
+                scale.share(amount),
+                parts_of.get(name),
+            )
+            for name, amount in scale.rank(amounts.items())[:most]
+        ]
+
+    return OutsideSkills(
+        spenders(found.jobs, {}, None),
+        spenders(found.projects, {}, None),
+        spenders(found.conversations, found.parts_of, MAX_CONVERSATIONS),
+        tally.unskilled.is_pruned,
     )
 
 
@@ -163,9 +281,13 @@ def _scale(total: Sums, measure: Measure | None) -> _Scale:
     return _Scale(measure, own, first_day, period_days, -(-days // period_days))
 
 
-def _row(key: str | None, sums: Sums, called: Amount, scale: _Scale) -> CostCentre:
+def _row(key: str | None, sums: Sums, called: Amount, scale: _Scale, query: Query) -> CostCentre:
     own, inclusive = sums.own(), sums.own()
     inclusive.absorb(called)
+    kinds = by_kind(sums.usage.items(), query.repricer)
+    figures: dict[str, Any] = {name: getattr(sums, name) for name in COUNTERS}
+    for kind, tokens, nano_usd in zip(KINDS, kinds.tokens, kinds.nano_usd, strict=True):
+        figures |= {f"{kind}_tokens": tokens, f"{kind}_usd": nano_usd / NANO_PER_USD}
     return CostCentre(
         key=key,
         runs=own.runs,
@@ -180,5 +302,13 @@ def _row(key: str | None, sums: Sums, called: Amount, scale: _Scale) -> CostCent
         median_tokens=sums.run_tokens.median(),
         p95_tokens=sums.run_tokens.p95(),
         trend=scale.trend(sums.daily),
-        **{name: getattr(sums, name) for name in COUNTERS},
+        model_calls=kinds.model_calls,
+        billed_tokens=sum(kinds.tokens) + sums.kindless_tokens,
+        other_usd=max(own.nano_usd - sum(kinds.nano_usd), 0) / NANO_PER_USD,
+        kinds_estimated=kinds.is_estimated,
+        paid_usd=own.paid_usd,
+        subscription_usd=own.subscription_usd,
+        assumed_usd=sums.assumed_nano_usd / NANO_PER_USD,
+        inclusive_estimated=inclusive.estimated,
+        **figures,
     )

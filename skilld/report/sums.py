@@ -3,6 +3,7 @@
 import struct
 from array import array
 from bisect import bisect_left, bisect_right
+from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import date
 from itertools import repeat
@@ -14,11 +15,7 @@ COUNTERS: Final = (
     "tool_calls",
     "wall_ms",
     "wait_ms",
-    "model_calls",
-    "input_tokens",
-    "cache_read_tokens",
-    "cache_write_tokens",
-    "output_tokens",
+    "subscription_calls",
     "budget_stops",
     "estimated_tokens",
     "unpriced_tokens",
@@ -34,10 +31,6 @@ def lacks_price(line: Record) -> bool:
     )
 
 
-def is_estimated(line: Record) -> bool:
-    return line.estimated
-
-
 # Not msgspec's structs, whose fields take twice as long to assign.
 @dataclass(slots=True)
 class Amount:
@@ -48,10 +41,21 @@ class Amount:
     unpriced: bool = False
     runs: int = 0
     estimated: bool = False
+    # The part of the price that a subscription covers.
+    subscription_nano_usd: int = 0
 
     @property
     def cost_usd(self) -> float | None:
         return None if self.unpriced and not self.nano_usd else self.nano_usd / NANO_PER_USD
+
+    @property
+    def subscription_usd(self) -> float:
+        return self.subscription_nano_usd / NANO_PER_USD
+
+    @property
+    def paid_usd(self) -> float | None:
+        paid = max(self.nano_usd - self.subscription_nano_usd, 0)
+        return None if self.cost_usd is None else paid / NANO_PER_USD
 
     def add_run(self, tokens: int, cost_usd: float | None, unpriced: bool) -> None:
         self.tokens += tokens
@@ -62,7 +66,8 @@ class Amount:
     def add_line(self, line: Record) -> None:
         self.add_run(line.tokens, line.cost_usd, lacks_price(line))
         self.runs -= line.source == "late"
-        self.estimated |= is_estimated(line)
+        self.estimated |= line.estimated
+        self.subscription_nano_usd += to_nano_usd(line.subscription_usd)
 
     def absorb(self, other: "Amount") -> None:
         self.estimated |= other.estimated
@@ -70,6 +75,7 @@ class Amount:
         self.nano_usd += other.nano_usd
         self.unpriced |= other.unpriced
         self.runs += other.runs
+        self.subscription_nano_usd += other.subscription_nano_usd
 
 
 @dataclass(slots=True)
@@ -118,21 +124,45 @@ class Sample:
 
 
 @dataclass(slots=True)
+class Usage:
+    """Billed tokens and their price, by kind. `unsplit_nano_usd` came with no such split."""
+
+    model_calls: int = 0
+    input_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    output_tokens: int = 0
+    input_nano_usd: int = 0
+    cache_read_nano_usd: int = 0
+    cache_write_nano_usd: int = 0
+    output_nano_usd: int = 0
+    unsplit_nano_usd: int = 0
+
+    def absorb(self, other: "Usage") -> None:
+        for name in self.__dataclass_fields__:
+            setattr(self, name, getattr(self, name) + getattr(other, name))
+
+
+# The model, the host, the profile, and whether the lines split their price by kind.
+UsageKey = tuple[str | None, str | None, str, bool]
+
+
+@dataclass(slots=True)
 class Sums:
     """One group's lines, added up."""
 
     daily: dict[date, Amount] = field(default_factory=dict)
+    usage: defaultdict[UsageKey, Usage] = field(default_factory=lambda: defaultdict(Usage))
     run_tokens: Sample = field(default_factory=Sample)
     unpriced: bool = False
     estimated: bool = False
     tool_calls: int = 0
     wall_ms: int = 0
     wait_ms: int = 0
-    model_calls: int = 0
-    input_tokens: int = 0
-    cache_read_tokens: int = 0
-    cache_write_tokens: int = 0
-    output_tokens: int = 0
+    subscription_calls: int = 0
+    # What lines count in `tokens` beyond their billed kinds, as a plain count does.
+    kindless_tokens: int = 0
+    assumed_nano_usd: int = 0
     budget_stops: int = 0
     estimated_tokens: int = 0
     unpriced_tokens: int = 0
@@ -143,13 +173,17 @@ class Sums:
             nano_usd=sum(amount.nano_usd for amount in self.daily.values()),
             unpriced=self.unpriced,
             runs=len(self.run_tokens),
+            estimated=self.estimated,
+            subscription_nano_usd=sum(day.subscription_nano_usd for day in self.daily.values()),
         )
 
     def absorb(self, other: "Sums") -> None:
         for day, amount in other.daily.items():
             self.daily.setdefault(day, Amount()).absorb(amount)
+        for key, usage in other.usage.items():
+            self.usage[key].absorb(usage)
         self.run_tokens.absorb(other.run_tokens)
         self.unpriced |= other.unpriced
         self.estimated |= other.estimated
-        for name in COUNTERS:
+        for name in (*COUNTERS, "kindless_tokens", "assumed_nano_usd"):
             setattr(self, name, getattr(self, name) + getattr(other, name))

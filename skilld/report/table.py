@@ -6,6 +6,8 @@ from dataclasses import replace
 from typing import Final
 
 from skilld.report import layout
+from skilld.report.query import CALENDAR_GROUPINGS
+from skilld.report.sections import sections
 from skilld.report.summary import CostCentre, Report
 from skilld.tables import Column, fitted, listed, more
 
@@ -15,6 +17,7 @@ MAX_NAME_CELLS: Final = 64
 # A name is cut to this before the details move to a table of their own.
 ENOUGH_NAME_CELLS: Final = 24
 MIN_NAME_CELLS: Final = 10
+_PATHS: Final = ("project", "path", "part of")
 _EIGHTHS: Final = " ▏▎▍▌▋▊▉"
 _LEVELS: Final = "▁▂▃▄▅▆▇█"
 
@@ -24,7 +27,7 @@ def render(report: Report, width: int, top: int) -> str:
     lines = [layout.heading(report), "", *_main(report, width, top), ""]
     for note in layout.footnotes(report):
         lines += textwrap.wrap(note, width)
-    for section in layout.sections(report, top):
+    for section in sections(report, top):
         columns = [
             _column(head, texts, is_number=number >= section.text_columns)
             for number, (head, *texts) in enumerate(zip(section.heads, *section.rows, strict=True))
@@ -44,7 +47,7 @@ def _main(report: Report, width: int, top: int) -> list[str]:
         for column in layout.columns(report)
     ]
     parts.append((_column("", [*_bars(shown), ""]), False))
-    if report.by != "day" and len(report.total.trend) > 1:
+    if report.by not in CALENDAR_GROUPINGS and len(report.total.trend) > 1:
         parts.append((_column("trend", [_spark(row.trend) for row in rows]), True))
 
     columns, details = [column for column, _ in parts], []
@@ -57,7 +60,8 @@ def _main(report: Report, width: int, top: int) -> list[str]:
 
 
 def _column(title: str, texts: Sequence[str], is_number: bool = False) -> Column[int]:
-    return listed(title, texts, is_number=is_number, widest=MAX_NAME_CELLS)
+    keeps_end = title in _PATHS
+    return listed(title, texts, is_number=is_number, widest=MAX_NAME_CELLS, keeps_end=keeps_end)
 
 
 def _room_beside(columns: list[Column[int]], width: int) -> int:
@@ -65,11 +69,13 @@ def _room_beside(columns: list[Column[int]], width: int) -> int:
 
 
 def _lines(columns: list[Column[int]], row_count: int, width: int) -> list[str]:
-    """A table in which only the first column gives way."""
-    names, *others = columns
-    name_cells = min(names.width, max(_room_beside(others, width), MIN_NAME_CELLS))
-    names = replace(names, width=name_cells, widest=name_cells)
-    return fitted([names, *others], range(row_count), width)
+    """A table in which the names and paths give way, the widest first."""
+    widths = {c: c.width for c in columns if c is columns[0] or c.title in _PATHS}
+    for _ in range(-_room_beside(columns, width + 2)):
+        widest = max(widths, key=widths.__getitem__)
+        widths[widest] -= widths[widest] > MIN_NAME_CELLS
+    cut = [replace(c, width=widths[c], widest=widths[c]) if c in widths else c for c in columns]
+    return fitted(cut, range(row_count), width)
 
 
 def _bars(rows: list[CostCentre]) -> list[str]:

@@ -16,6 +16,7 @@ from skilld.report.lineage import Lineage
 from skilld.report.query import Query
 from skilld.report.sums import Amount, Sums, lacks_price
 from skilld.report.times import midnight
+from skilld.report.unskilled import Unskilled
 
 # Python cannot shift a time near the ends of its calendar into another zone.
 _EARLIEST: Final = datetime(1970, 1, 2, tzinfo=UTC)
@@ -26,107 +27,83 @@ _time: Final = attrgetter("t")
 
 # The skill, the verdict that it was spared, and the reason for that verdict.
 Spared = tuple[str | None, Literal["stop", "wait"], str]
+# A host and a profile, which share one index of skills.
+Agent = tuple[str | None, str]
+Groups = defaultdict[str | None, Sums]
 
 
 class Tally(Struct):
-    groups: defaultdict[str | None, Sums] = field(default_factory=lambda: defaultdict(Sums))
+    """
+    Attributes:
+        earlier: the groups of the compared period.
+        left_out: the groups that only `--skill` hides. Their calls pay the chosen skills' rent.
+        last_used: when each skill last ran, if the report is of a period.
+    """
+
+    groups: Groups = field(default_factory=lambda: defaultdict(Sums))
+    earlier: Groups = field(default_factory=lambda: defaultdict(Sums))
+    left_out: Groups = field(default_factory=lambda: defaultdict(Sums))
     carried: defaultdict[str, Amount] = field(default_factory=lambda: defaultdict(Amount))
     spared: defaultdict[Spared, Amount] = field(default_factory=lambda: defaultdict(Amount))
+    unskilled: Unskilled = field(default_factory=Unskilled)
     lineage: Lineage = field(default_factory=Lineage)
-    profiles: set[str] = set()
+    last_used: dict[str, datetime] = {}
     skipped: Skipped = field(default_factory=Skipped)
     duplicates: int = 0
 
-    def absorb(self, other: "Tally") -> None:
-        for key, sums in other.groups.items():
-            self.groups[key].absorb(sums)
-        for skill, amount in other.carried.items():
-            self.carried[skill].absorb(amount)
-        for spared, amount in other.spared.items():
-            self.spared[spared].absorb(amount)
+    def absorb(self, other: "Tally", query: Query) -> None:
+        for name in ("groups", "earlier", "left_out", "carried", "spared"):
+            ours = getattr(self, name)
+            for key, theirs in getattr(other, name).items():
+                ours[key].absorb(theirs)
+        self.unskilled.absorb(other.unskilled)
+        self.unskilled.prune(query.owners)
         self.lineage.absorb(other.lineage)
-        self.profiles |= other.profiles
+        self._note_uses(other.last_used.items())
         self.skipped.absorb(other.skipped)
 
     def add(self, batches: Iterable[list[Line]], query: Query) -> None:
-        cells: defaultdict[date, dict[str | None, _Cell]] = defaultdict(dict)
-        run_tokens: defaultdict[str | None, list[int]] = defaultdict(list)
-        unpacked = 0
+        adders = [_Adder(groups, query) for groups in (self.groups, self.earlier, self.left_out)]
+        now, earlier, left_out = adders
         for lines in batches:
-            selected = query.select(lines)
+            query.complete(lines)
+            selected = of_any_skill = query.matching(query.in_period(lines), apart_from="skill")
+            if "skill" in query.filters:
+                selected = query.matching(of_any_skill)
+                if query.by == "skill":
+                    left_out.add([x for x in of_any_skill if not query.allows_skill(x.skill)])
             if query.by == "skill":
-                self.lineage.note(lines, selected)
-                self.profiles |= {line.profile for line in selected}
-            for line in selected:
+                self._add_skills(lines, selected, query)
+            for line in of_any_skill:
                 if line.carried_skill or line.would_stop or line.would_wait:
-                    self._add_to_side_tables(line)
-            if query.by == "model":
-                selected = [part for line in selected for part in _by_model(line)]
-            for day, same_day in _by_day(selected, query.zone):
-                self._add_day(day, same_day, query, cells[day], run_tokens)
-            unpacked += len(selected)
-            if unpacked >= _LINES_AT_ONCE:
-                self._pack(run_tokens)
-                unpacked = 0
-        self._pack(run_tokens)
+                    self._add_to_side_tables(line, query)
+            now.add(selected)
+            earlier.add(query.matching(query.in_period_before(lines)))
+        for adder in adders:
+            adder.pack()
 
-    def _pack(self, run_tokens: dict[str | None, list[int]]) -> None:
-        for key, tokens in run_tokens.items():
-            self.groups[key].run_tokens.extend(tokens)
-            tokens.clear()
+    def _add_skills(self, lines: list[Line], selected: list[Line], query: Query) -> None:
+        self.lineage.note(lines, selected)
+        self.unskilled.add([line for line in selected if line.skill is None])
+        self.unskilled.prune(query.owners)
+        if query.since or query.until:
+            self._note_uses((line.skill, line.t) for line in lines if line.skill)
 
-    def _add_day(
-        self,
-        day: date,
-        lines: list[Line],
-        query: Query,
-        cells: "dict[str | None, _Cell]",
-        run_tokens: defaultdict[str | None, list[int]],
-    ) -> None:
-        # One flat loop: a call for each line would cost as much as all of its additions.
-        keys = repeat(day.isoformat()) if query.by == "day" else map(attrgetter(query.by), lines)
-        for key, line in zip(keys, lines, strict=False):
-            try:
-                sums, today, tokens = cells[key]
-            except KeyError:
-                sums = self.groups[key]
-                today, tokens = sums.daily.setdefault(day, Amount()), run_tokens[key]
-                cells[key] = sums, today, tokens
-            today.tokens += line.tokens
-            sums.tool_calls += line.tool_calls
-            sums.wall_ms += line.wall_ms
-            if line.source != "late":
-                tokens.append(line.tokens)
-                if line.outcome == "budget_exceeded":
-                    sums.budget_stops += 1
-            if line.wait_ms:
-                sums.wait_ms += line.wait_ms
-            if line.model_calls or line.input_tokens or line.output_tokens:
-                sums.model_calls += line.model_calls
-                sums.input_tokens += line.input_tokens
-                sums.cache_read_tokens += line.cache_read_tokens
-                sums.cache_write_tokens += line.cache_write_tokens
-                sums.output_tokens += line.output_tokens
-            if line.cost_usd:
-                today.nano_usd += round(line.cost_usd * NANO_PER_USD)
-            if line.unpriced_calls or (line.cost_usd is None and (line.tokens or line.model_calls)):
-                sums.unpriced = True
-                sums.unpriced_tokens += line.tokens
-            if line.estimated:
-                sums.estimated = True
-                sums.estimated_tokens += line.tokens
+    def _note_uses(self, uses: Iterable[tuple[str, datetime]]) -> None:
+        for skill, moment in uses:
+            if moment > self.last_used.setdefault(skill, moment):
+                self.last_used[skill] = moment
 
-    def _add_to_side_tables(self, line: Line) -> None:
-        if line.carried_skill and line.skill is None:
-            carried = self.carried[line.carried_skill]
-            carried.add_run(line.tokens, line.cost_usd, lacks_price(line))
-            carried.runs -= line.source == "late"
-        if line.would_stop:
+    def _add_to_side_tables(self, line: Line, query: Query) -> None:
+        if line.carried_skill and line.skill is None and query.allows_skill(line.carried_skill):
+            self.carried[line.carried_skill].add_line(line)
+        if line.would_stop and query.allows_skill(line.skill):
             unpriced = lacks_price(line) and line.would_save_tokens > 0
             stopped = self.spared[line.skill, "stop", line.would_stop]
             stopped.add_run(line.would_save_tokens, line.would_save_usd, unpriced)
             stopped.runs -= line.source == "late"
-        if line.would_wait:
+            stopped.estimated |= line.estimated
+        if line.would_wait and query.allows_skill(line.skill):
             self.spared[line.skill, "wait", line.would_wait].runs += 1
 
 
@@ -134,12 +111,105 @@ class Tally(Struct):
 _Cell = tuple[Sums, Amount, list[int]]
 
 
+class _Adder:
+    """Adds lines to their groups. `pack` must follow the last of them."""
+
+    def __init__(self, groups: Groups, query: Query) -> None:
+        self._groups, self._query = groups, query
+        self._cells: defaultdict[date, dict[str | None, _Cell]] = defaultdict(dict)
+        self._run_tokens: defaultdict[str | None, list[int]] = defaultdict(list)
+        self._unpacked = 0
+
+    def add(self, lines: list[Line]) -> None:
+        if self._query.by == "model":
+            lines = [part for line in lines for part in _by_model(line)]
+        for day, same_day in _by_day(lines, self._query.zone):
+            self._add_day(day, same_day)
+        self._unpacked += len(lines)
+        if self._unpacked >= _LINES_AT_ONCE:
+            self.pack()
+
+    def pack(self) -> None:
+        for key, tokens in self._run_tokens.items():
+            self._groups[key].run_tokens.extend(tokens)
+        self._run_tokens.clear()
+        self._cells.clear()
+        self._unpacked = 0
+
+    def _add_day(self, day: date, lines: list[Line]) -> None:
+        # One flat loop: a call for each line would cost as much as all of its additions.
+        cells = self._cells[day]
+        for key, line in zip(_keys(self._query.by, day, lines), lines, strict=False):
+            try:
+                sums, today, run_tokens = cells[key]
+            except KeyError:
+                sums = self._groups[key]
+                today, run_tokens = sums.daily.setdefault(day, Amount()), self._run_tokens[key]
+                cells[key] = sums, today, run_tokens
+            tokens = line.tokens
+            today.tokens += tokens
+            sums.tool_calls += line.tool_calls
+            sums.wall_ms += line.wall_ms
+            if line.source != "late":
+                run_tokens.append(tokens)
+                if line.outcome == "budget_exceeded":
+                    sums.budget_stops += 1
+            if line.wait_ms:
+                sums.wait_ms += line.wait_ms
+            nano_usd = round(line.cost_usd * NANO_PER_USD) if line.cost_usd else 0
+            today.nano_usd += nano_usd
+            if line.output_usd or line.input_usd or line.cache_read_usd or line.cache_write_usd:
+                usage = sums.usage[line.model, line.host, line.profile, True]
+                usage.input_nano_usd += round(line.input_usd * NANO_PER_USD)
+                usage.cache_read_nano_usd += round(line.cache_read_usd * NANO_PER_USD)
+                usage.cache_write_nano_usd += round(line.cache_write_usd * NANO_PER_USD)
+                usage.output_nano_usd += round(line.output_usd * NANO_PER_USD)
+            else:
+                usage = sums.usage[line.model, line.host, line.profile, False]
+                usage.unsplit_nano_usd += nano_usd
+            usage.model_calls += line.model_calls
+            usage.input_tokens += line.input_tokens
+            usage.cache_read_tokens += line.cache_read_tokens
+            usage.cache_write_tokens += line.cache_write_tokens
+            usage.output_tokens += line.output_tokens
+            if tokens > line.cache_read_tokens:
+                billed = line.input_tokens + line.cache_read_tokens + line.cache_write_tokens
+                if tokens > (billed := billed + line.output_tokens):
+                    sums.kindless_tokens += tokens - billed
+            if line.subscription_calls or line.subscription_usd:
+                sums.subscription_calls += line.subscription_calls
+                today.subscription_nano_usd += round(line.subscription_usd * NANO_PER_USD)
+            if line.unpriced_calls or (line.cost_usd is None and (tokens or line.model_calls)):
+                sums.unpriced = True
+                sums.unpriced_tokens += tokens
+                sums.assumed_nano_usd += round(line.assumed_usd * NANO_PER_USD)
+            if line.estimated:
+                sums.estimated = True
+                sums.estimated_tokens += tokens
+
+
+def _keys(by: str, day: date, lines: list[Line]) -> Iterator[str | None]:
+    """Each line's group. A week is named by its Monday."""
+    match by:
+        case "day":
+            return repeat(day.isoformat())
+        case "week":
+            return repeat((day - timedelta(days=day.weekday())).isoformat())
+        case "month":
+            return repeat(f"{day:%Y-%m}")
+    return map(attrgetter(by), lines)
+
+
+def day_of(moment: datetime, zone: tzinfo | None) -> date:
+    return min(max(moment, _EARLIEST), _LATEST).astimezone(zone).date()
+
+
 def _by_day(lines: list[Line], zone: tzinfo | None) -> Iterator[tuple[date, list[Line]]]:
     """Lines by day. They are nearly in order, so a sort is cheaper than converting each."""
     lines = sorted(lines, key=_time)
     start = 0
     while start < len(lines):
-        day = min(max(lines[start].t, _EARLIEST), _LATEST).astimezone(zone).date()
+        day = day_of(lines[start].t, zone)
         end = bisect_left(lines, midnight(day + timedelta(days=1), zone), start + 1, key=_time)
         yield day, lines[start:end]
         start = end
@@ -149,25 +219,17 @@ def _by_model(line: Line) -> list[Line]:
     """Split a run that used several models. The run itself counts once, under the busiest."""
     if not line.models:
         return [line]
-    models = sorted(line.models.items(), key=lambda item: -item[1].billed_tokens)
-    parts = [
-        structs.replace(
-            line,
-            model=model or None,
-            tokens=spend.tokens,
-            model_calls=spend.model_calls,
-            input_tokens=spend.input_tokens,
-            cache_read_tokens=spend.cache_read_tokens,
-            cache_write_tokens=spend.cache_write_tokens,
-            output_tokens=spend.output_tokens,
-            cost_usd=spend.cost_usd if 0 <= spend.cost_nano_usd < 10**24 else None,
-            unpriced_calls=spend.unpriced_calls,
-        )
-        for model, spend in models
-    ]
+    parts = []
+    for model, spend in sorted(line.models.items(), key=lambda item: -item[1].billed_tokens):
+        if not all(0 <= figure < 10**24 for figure in structs.astuple(spend)):
+            return [line]
+        part = structs.replace(line, model=model or None)
+        part.set_spend(spend)
+        parts.append(part)
     main, *others = parts
     main.tokens = line.tokens - sum(part.tokens for part in others)
-    if min(part.tokens for part in parts) < 0:
+    main.tool_calls = line.tool_calls
+    if main.tokens < 0:
         return [line]
     for part in others:
         part.source = "late"

@@ -15,6 +15,7 @@ from tests.benchmarks.measure import Figure, at_most, compare, paired
 from tests.benchmarks.processes import family_bytes
 from tests.benchmarks.servers import child
 from tests.support.daemon import SKILLD, scratch_sandbox
+from tests.support.released import released_bin
 
 DUCK = Path(peers.__file__).with_name("duck.py")
 JQ_SUMS = """
@@ -46,6 +47,23 @@ def report(scale):
         yield compare("The same", "MB", [peak], "DuckDB, sums", [ducks])
         results = paired(scale.slowest_rounds, warm_up=False, ours=plays["ours"], jq=plays["jq"])
         yield compare(measure, "s", results["ours"], "jq, sums", results["jq"], at_most(1 / 15))
+
+
+def against_released(scale):
+    with scratch_sandbox() as sandbox:
+        path = sandbox.folder / "ledger.jsonl"
+        tokens = write_ledger(path, scale.ledger_lines)
+        programs = {"ours": SKILLD, "released": [released_bin() / "skilld"]}
+        commands = {name: [*start, "report", "--json", path] for name, start in programs.items()}
+        plays = {
+            name: partial(_cpu_seconds, partial(_seconds, tokens, command, sandbox.env))
+            for name, command in commands.items()
+        }
+        results = paired(scale.slowest_rounds, **plays)
+        measure = f"CPU time of a report over {scale.ledger_lines:,} lines"
+        yield compare(measure, "s", results["ours"], "0.1.0", results["released"], at_most(1.3))
+        peak = _peak_bytes(commands["ours"], sandbox.env)
+        yield Figure("Its peak memory, all processes", "MB", peak, target=at_most(100e6))
 
 
 def _beside_duckdb(scale, measure, plays):

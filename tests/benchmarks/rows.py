@@ -15,6 +15,7 @@ ROWS = {
     "restart": footprint.restart,
     "run": footprint.run_command,
     "report": reports.report,
+    "report-growth": reports.against_released,
     "scheduling": scheduling.against_first_come,
     "rescan": stalls.rescan,
     "scrape": stalls.scrape,

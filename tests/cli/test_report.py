@@ -116,10 +116,10 @@ def test_standard_input_merges_with_files(sandbox):
 def test_the_table_marks_estimates_and_what_is_unpriced(ledger, report):
     append(ledger, line("guess", 5000, cost_usd=2.0, estimated=True), line("unknown", 7))
     rows = {text.split()[0]: text.split() for text in report().out.splitlines() if text}
-    assert rows["guess"][2:4] == ["~5,000", "~$2.00"]
+    assert rows["guess"][2:5] == ["~5,000", "~5,000", "~$2.00"]
     assert rows["guess"][-1] == "█" * 10
-    assert rows["unknown"][2:4] == ["7", "unpriced"]
-    assert rows["total"][3] == "~$2.00+"
+    assert rows["unknown"][2:5] == ["7", "7", "unpriced"]
+    assert rows["total"][4] == "~$2.00+"
 
 
 def test_a_narrow_terminal_gets_every_column_within_its_width(ledger, report, monkeypatch):
@@ -196,7 +196,7 @@ def test_skills_with_an_index_line_and_no_run_are_named(ledger, report):
     write_skill(library, "hidden", "tier: creative")
     write_skill(Path.home() / ".hermes" / "skills", "of-a-profile-with-no-history")
     append(ledger, line("used", 1, profile="claude-code"))
-    assert as_json(report)["unused"] == [{"skill": "idle", "line_tokens": 102}]
+    assert [(s["skill"], s["line_tokens"]) for s in as_json(report)["unused"]] == [("idle", 102)]
     assert "idle" in report().out
     assert as_json(report, "--outcome", "ok")["unused"] is None
     assert as_json(report, ledger)["unused"] is None

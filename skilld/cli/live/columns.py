@@ -8,8 +8,9 @@ from typing import Final, NamedTuple
 from skilld import figures
 from skilld.cli.live import meters
 from skilld.cli.live.remote import Named, short_id
+from skilld.cli.live.roots import EndedRow, cost_text, row_name
 from skilld.cli.live.snapshot import LiveRun, Lock
-from skilld.cli.live.story import cost_of, local_time
+from skilld.cli.live.story import local_time
 from skilld.model import BudgetField, Record, State
 from skilld.status import CapStatus, RunStatus
 from skilld.subscription import CostCentre, Today
@@ -89,6 +90,11 @@ def _skill(skill: str | None) -> Span:
     return Span(skill, "strong") if skill else Span(NO_SKILL, "faint")
 
 
+def _name(run: RunStatus | Record) -> Span:
+    name = row_name(run)
+    return _skill(None if name == NO_SKILL else name)
+
+
 def _mention(run: Named) -> list[Span]:
     return [Span(run.skill or NO_SKILL), Span(f" #{short_id(run.run)}", "faint")]
 
@@ -132,10 +138,16 @@ def _blocker(entry: LiveRun) -> Cell:
     return Span(f"#{short_id(entry.status.blocker)}", "faint") if entry.status.blocker else NOTHING
 
 
+def _setback(entry: LiveRun) -> Cell:
+    if (setback := entry.spent.setback) is None:
+        return []
+    return Span(f"{setback.outcome} in #{short_id(setback.run)} {setback.skill or ''}", "bad")
+
+
 def _note(entry: LiveRun) -> Cell:
     run = entry.status
     if run.reason in (None, "calling"):
-        return []
+        return _setback(entry)
     position = Span(f" {run.position}" if run.position else "", "warn")
     if (blocker := entry.blocker) is None:
         return [_reason(run), position]
@@ -148,9 +160,9 @@ def _wanted(entry: LiveRun) -> Cell:
     return [_path(wants[0]), Span(f" +{len(wants) - 1}" if wants[1:] else "")] if wants else []
 
 
-def _outcome(record: Record) -> Span:
+def _outcome(row: EndedRow) -> Span:
     tones: dict[str, Tone] = {"ok": "good", "cancelled": "warn", "refused": "warn"}
-    return Span(record.outcome, tones.get(record.outcome, "bad"))
+    return Span(row.outcome, tones.get(row.outcome, "bad"))
 
 
 def _cap_figure(kind: str, width: int = 7, spare: int = 0) -> Column[CapLimit]:
@@ -175,8 +187,8 @@ RUNS: Final[list[Column[LiveRun]]] = [
     Column(
         "SKILL",
         17,
-        lambda e: [Span(e.branch, "faint"), _skill(e.status.skill)],
-        order=lambda e: (e.status.skill or "").casefold(),
+        lambda e: [Span(e.branch, "faint"), _name(e.status)],
+        order=lambda e: row_name(e.status).casefold(),
     ),
     Column("PROFILE", 8, lambda e: Span(e.status.profile), order=lambda e: e.status.profile),
     Column("ORIGIN", 11, lambda e: Span(e.status.origin, "faint"), spare=7),
@@ -185,18 +197,18 @@ RUNS: Final[list[Column[LiveRun]]] = [
     Column("PRI", 5, _priority, order=lambda e: -e.status.effective_priority),
     Column("BUDGET", 10, _budget, order=lambda e: -_budget_share(e)),
     Column("OF", 11, _nearest_limit, spare=5),
-    Column("TOKENS", 6, lambda e: _count(e.status.tokens), True, 3, lambda e: -e.status.tokens),
+    Column("TOKENS", 6, lambda e: _count(e.spent.tokens), True, 3, lambda e: -e.spent.tokens),
     Column(
         "TOK/S", 5, lambda e: _count(e.tokens_per_second), True, 2, lambda e: -e.tokens_per_second
     ),
-    Column("TOOLS", 5, lambda e: _count(e.status.tool_calls), True, 6),
+    Column("TOOLS", 5, lambda e: _count(e.spent.tool_calls), True, 6),
     Column(
         "COST",
         6,
-        lambda e: _dollars(figures.dollars(e.status.cost_usd)),
+        lambda e: _dollars(cost_text(e.spent)),
         True,
         1,
-        lambda e: -(e.status.cost_usd or 0),
+        lambda e: -e.spent.cost_nano_usd,
     ),
 ]
 # Scripts take the whole id from `ps`, which has no table of waiters beside it.
@@ -208,7 +220,7 @@ PS: Final[list[Column[LiveRun]]] = [
 WAITERS: Final[list[Column[LiveRun]]] = [
     Column("POS", 3, lambda e: _count(e.status.position) if e.status.position else NOTHING, True),
     Column("RUN", 3, lambda e: _id(e.status.run), True),
-    Column("SKILL", 14, lambda e: _skill(e.status.skill)),
+    Column("SKILL", 14, lambda e: _name(e.status)),
     Column("WAITED", 6, lambda e: _time(e.status.wait_ms), True, 1),
     Column("REASON", 9, lambda e: _reason(e.status)),
     Column("BLOCKER", 18, _blocker),
@@ -220,22 +232,27 @@ LOCKS: Final[list[Column[Lock]]] = [
     Column("PROFILE", 10, lambda lock: Span(lock.holder.profile), spare=1),
     Column("WAITERS", 7, lambda lock: _count(lock.waiters), True),
 ]
-ENDINGS: Final[list[Column[Record]]] = [
-    Column("AT", 8, lambda r: Span(local_time(r.t, "%H:%M:%S"), "faint")),
-    Column("RUN", 3, lambda r: _id(r.run), True),
-    Column("SKILL", 15, lambda r: _skill(r.skill)),
-    Column("PROFILE", 8, lambda r: Span(r.profile), spare=3),
+ENDINGS: Final[list[Column[EndedRow]]] = [
+    Column("AT", 8, lambda r: Span(local_time(r.record.t, "%H:%M:%S"), "faint")),
+    Column("RUN", 3, lambda r: _id(r.record.run), True),
+    Column("SKILL", 15, lambda r: _name(r.record)),
+    Column("PROFILE", 8, lambda r: Span(r.record.profile), spare=3),
     Column("OUTCOME", 15, _outcome),
-    Column("TOKENS", 6, lambda r: _count(r.tokens), True, 2),
-    Column("COST", 6, lambda r: _dollars(cost_of(r)), True, 1),
-    Column("WHY", 10, lambda r: Span(r.budget_field or r.reason or "", "faint"), spare=4),
+    Column("TOKENS", 6, lambda r: _count(r.spent.tokens), True, 2),
+    Column("COST", 6, lambda r: _dollars(cost_text(r.spent)), True, 1),
+    Column("WHY", 10, lambda r: Span(r.reason, "faint"), spare=4),
 ]
 COST_CENTRES: Final[list[Column[Share]]] = [
     Column("SKILL", 14, lambda s: _skill(s.centre.skill)),
     Column("RUNS", 4, lambda s: _count(s.centre.runs), True, 2),
     Column("TOKENS", 6, lambda s: _count(s.centre.tokens), True),
     Column(
-        "COST", 6, lambda s: _dollars(figures.dollars(s.centre.cost_usd, s.centre.unpriced)), True
+        "COST",
+        6,
+        lambda s: _dollars(
+            figures.dollars(s.centre.cost_usd, s.centre.unpriced, s.centre.estimated)
+        ),
+        True,
     ),
     Column(
         "SHARE",

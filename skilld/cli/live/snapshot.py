@@ -1,13 +1,16 @@
 """The live runs at one moment, and what follows from them: their tree, the queue and the locks."""
 
 import math
+import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Final, NamedTuple
 
+from skilld.cli.live.roots import job_of
 from skilld.kernel.paths import PathIndex
-from skilld.status import RunStatus
+from skilld.report.subtrees import joined, of_live
+from skilld.status import RunStatus, Subtree
 from skilld.text import NO_SKILL
 
 # Tokens arrive in lumps, once a model call, so a rate is an average over about this long.
@@ -21,6 +24,8 @@ MAX_DRAWN_DEPTH: Final = 8
 class LiveRun:
     status: RunStatus
     tokens_per_second: float
+    # Its own, and for a root that of its whole tree.
+    spent: Subtree
     blocker: RunStatus | None = None
     # The lines that join it to its parent in the tree.
     branch: str = ""
@@ -36,10 +41,21 @@ class Snapshot:
     def __init__(self, runs: Iterable[RunStatus], before: "Snapshot | None" = None) -> None:
         earlier = before.entries if before else {}
         self.entries: dict[str, LiveRun] = {
-            run.run: LiveRun(run, _rate(run, earlier.get(run.run))) for run in runs
+            run.run: LiveRun(run, _rate(run, earlier.get(run.run)), of_live(run)) for run in runs
         }
         for entry in self.entries.values():
             entry.blocker = self.get(entry.status.blocker)
+            self._add_to_root(entry.status)
+
+    def _add_to_root(self, run: RunStatus) -> None:
+        root = run
+        while (parent := self.get(root.parent)) is not None:
+            root = parent
+        if root is not run or run.ended_below:
+            entry = self.entries[root.run]
+            entry.spent = joined(
+                entry.spent, run.ended_below, None if root is run else of_live(run)
+            )
 
     def get(self, run_id: str | None) -> RunStatus | None:
         entry = self.entries.get(run_id or "")
@@ -118,7 +134,7 @@ def words_of(run: RunStatus) -> str:
     """What a filter looks at."""
     state = "stopping" if run.stopped else run.state
     parts = (run.run, run.skill or NO_SKILL, run.profile, state, run.origin, run.tier, run.reason)
-    return " ".join(filter(None, parts))
+    return " ".join(filter(None, (*parts, job_of(run), os.path.basename(run.project or ""))))
 
 
 def matcher(text: str) -> Callable[[str], bool]:

@@ -8,8 +8,9 @@ from typing import Final, NamedTuple
 from skilld import figures
 from skilld.cli.live import meters
 from skilld.cli.live.remote import title
+from skilld.cli.live.roots import cost_text, job_of
 from skilld.model import Outcome, Record, State
-from skilld.status import Explanation, RunStatus
+from skilld.status import Explanation, RunStatus, Subtree
 from skilld.text import counted, plain
 
 MAX_RELATIVES: Final = 10
@@ -41,24 +42,54 @@ class Story(NamedTuple):
 
 
 def tell(
-    found: Explanation, blockers: Sequence[RunStatus] = (), under: Sequence[Record] = ()
+    found: Explanation,
+    blockers: Sequence[RunStatus] = (),
+    under: Sequence[Record] = (),
+    whole: Subtree | None = None,
 ) -> Story:
-    """A run's story, with the `blockers` of a live run or the runs `under` an ended one."""
-    if found.live is not None:
-        headline, facts = _standing(found.live), [*_live_facts(found.live, blockers)]
+    """A run's story, with the `blockers` of a live run or the runs `under` an ended one.
+
+    `whole` is the run together with everything under it.
+    """
+    run = found.live or found.record
+    assert run is not None
+    if isinstance(run, RunStatus):
+        headline, facts = _standing(run), [*_live_facts(run, blockers)]
     else:
-        assert found.record is not None
-        headline, facts = _ending(found.record), [*_ended_facts(found.record, under)]
+        headline, facts = _ending(run), [*_ended_facts(run, under)]
+    if whole is not None and (whole.runs > 1 or under):
+        facts = [*_tree_facts(run, whole, under), *facts]
+        if (setback := whole.setback) and setback.run != run.run:
+            name = setback.skill or "a subagent"
+            headline += f" Under it, {name} {_OUTCOMES[setback.outcome]}."
     history = [f"+{_lasting(line.after_ms):<7} {line.text}" for line in found.story]
     facts += _listed("History", history)
     return Story(plain(headline), [(label, plain(text)) for label, text in facts])
 
 
+def _subject(run: RunStatus | Record) -> str:
+    job = job_of(run) if run.parent is None else None
+    if job is None:
+        return title(run)
+    return f"The job {job} ({f'{run.skill}, ' if run.skill else ''}run {run.run})"
+
+
+def _tree_facts(
+    run: RunStatus | Record, whole: Subtree, under: Sequence[Record]
+) -> Iterator[tuple[str, str]]:
+    if (setback := whole.setback) and setback.run != run.run:
+        message = next((each.message for each in under if each.run == setback.run), None)
+        why = message or setback.reason or setback.outcome
+        yield "Why", f"{setback.skill or 'A subagent'} (run {setback.run}): {why}"
+    others = f", with {counted(whole.runs - 1, 'run')} under it" if whole.runs > 1 else ""
+    yield "In all", f"{cost_text(whole)}, {counted(whole.tokens, 'token')}{others}"
+
+
 def _standing(run: RunStatus) -> str:
     if run.stopped:
-        return f"{title(run)} was told to stop, and has yet to finish."
+        return f"{_subject(run)} was told to stop, and has yet to finish."
     is_paused = run.state == "running" and run.reason is not None
-    return f"{title(run)} {'is waiting' if is_paused else _STATES[run.state]}."
+    return f"{_subject(run)} {'is waiting' if is_paused else _STATES[run.state]}."
 
 
 def _live_facts(run: RunStatus, blockers: Sequence[RunStatus]) -> Iterator[tuple[str, str]]:
@@ -75,14 +106,14 @@ def _live_facts(run: RunStatus, blockers: Sequence[RunStatus]) -> Iterator[tuple
         for field, limit in run.limits.items()
     ]
     yield "Budget", ", ".join(limits) or "no limits of its own"
-    yield from _account(run, figures.dollars(run.cost_usd))
+    yield from _account(run, figures.dollars(run.cost_usd, run.unpriced, run.estimated))
     yield from _listed("Holds", run.holds)
     yield from _listed("Wants", run.wants)
 
 
 def _blocker(run: RunStatus) -> str:
     return (
-        f"{title(run)} of profile {run.profile}, {run.state} at priority "
+        f"{_subject(run)} of profile {run.profile}, {run.state} at priority "
         f"{run.effective_priority}, {_lasting(run.age_ms)} old"
     )
 
@@ -90,7 +121,7 @@ def _blocker(run: RunStatus) -> str:
 def _ending(record: Record) -> str:
     how = "was put off until later" if record.reason == "deferred" else _OUTCOMES[record.outcome]
     when = f" on {local_time(record.t, '%Y-%m-%d at %H:%M:%S')}" if record.t else ""
-    return f"{title(record)} {how}{when}."
+    return f"{_subject(record)} {how}{when}."
 
 
 def _ended_facts(record: Record, under: Sequence[Record]) -> Iterator[tuple[str, str]]:
@@ -121,6 +152,9 @@ def _account(run: RunStatus | Record, cost: str) -> Iterator[tuple[str, str]]:
     tier = f", tier {run.tier}" if run.tier else ""
     parent = f", under run {run.parent}" if run.parent else ""
     yield "From", f"profile {run.profile}, origin {run.origin}{tier}{parent}"
+    owners = {"host": run.host, "project": run.project, "conversation": run.conversation}
+    if known := [f"{name} {value}" for name, value in owners.items() if value]:
+        yield "", ", ".join(known)
 
 
 def _spent(record: Record) -> str:

@@ -10,6 +10,7 @@ from textual.containers import VerticalScroll
 from textual.widgets import Static
 
 from skilld.cli.live.remote import Remote
+from skilld.cli.live.roots import EndedRow
 from skilld.cli.live.snapshot import blockers
 from skilld.cli.live.story import Story, tell
 from skilld.cli.top.feed import Frame
@@ -52,8 +53,13 @@ class Detail(VerticalScroll):
         self._is_asking = False
         if found is None:
             self._show(Story("The daemon cannot tell of this run just now.", []))
-        else:
-            self._show(tell(found, blockers(found.live, frame.snapshot.get) if found.live else ()))
+        elif found.live:
+            entry = frame.snapshot.entries.get(found.live.run)
+            behind = blockers(found.live, frame.snapshot.get)
+            self._show(tell(found, behind, whole=entry.spent if entry else None))
+        elif found.record:
+            row = EndedRow(found.record, frame.summary.below_endings.get(found.record.run))
+            self._show(tell(found, whole=row.spent))
 
     def _explain(self, run_id: str, frame: Frame) -> Explanation | None:
         with suppress(SkilldError), Remote(self._socket) as remote:

@@ -33,7 +33,7 @@ def _totals(frame: Frame) -> list[list[Span]]:
     parts.append([Span(f"{waiting:,} waiting", "warn" if waiting else "faint")])
     if summary.today is not None:
         total = summary.today.total
-        cost = figures.dollars(total.cost_usd, total.unpriced)
+        cost = figures.dollars(total.cost_usd, total.unpriced, total.estimated)
         parts.append([Span("today ", "faint"), Span(cost, "money")])
         parts[-1] += [Span(f" {columns.brief(total.tokens)}"), Span(" tok", "faint")]
     rate = sum(entry.tokens_per_second for entry in entries)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Final, Generic, NamedTuple
 
 from skilld.cli.live import columns
+from skilld.cli.live.roots import EndedRow, row_name
 from skilld.cli.live.snapshot import LiveRun, matcher, words_of
 from skilld.cli.top.feed import Frame
 from skilld.tables import Column, RowT
@@ -44,6 +45,16 @@ class Pane(Generic[RowT]):
     run: Callable[[RowT], str | None] = lambda _: None
 
 
+def _ended_rows(frame: Frame) -> list[EndedRow]:
+    below = frame.summary.below_endings
+    return [EndedRow(record, below.get(record.run)) for record in frame.summary.endings]
+
+
+def _ended_words(row: EndedRow) -> str:
+    record = row.record
+    return f"{record.run} {row_name(record)} {record.profile} {record.origin} {row.outcome}"
+
+
 RUNS: Final = Pane(
     "Runs",
     "No runs are live. Try: skilld run hello -- sleep 30",
@@ -75,10 +86,10 @@ ENDED: Final = Pane(
     "Ended",
     "No run has ended today.",
     columns.ENDINGS,
-    rows=lambda frame: frame.summary.endings,
-    words=lambda r: f"{r.run} {r.skill or NO_SKILL} {r.profile} {r.origin} {r.outcome}",
-    key=lambda record: record.run,
-    run=lambda record: record.run,
+    rows=_ended_rows,
+    words=_ended_words,
+    key=lambda row: row.record.run,
+    run=lambda row: row.record.run,
 )
 TODAY: Final = Pane(
     "Today",

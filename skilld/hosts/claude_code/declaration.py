@@ -8,6 +8,7 @@ from skilld.hosts.capabilities import (
     enforced,
     unseen,
 )
+from skilld.hosts.claude_code.lanes import read_lane
 from skilld.hosts.install.home import Home
 
 DECLARATION = Declaration(
@@ -17,6 +18,7 @@ DECLARATION = Declaration(
     home=Home("CLAUDE_CONFIG_DIR", "~/.claude"),
     versions_run=("2.1.358",),
     longest_wait_seconds=86_400,
+    read_lane=read_lane,
     capabilities={
         Capability.REFUSE_TURN: enforced("A session that starts with `--bare` runs no hooks."),
         Capability.HOLD_MODEL_CALL: enforced(

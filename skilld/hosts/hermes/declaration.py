@@ -1,6 +1,7 @@
 """What skilld can enforce in Hermes Agent."""
 
 from skilld.hosts.capabilities import WRITERS_TAKE_TURNS, Capability, Declaration, enforced
+from skilld.hosts.hermes.lanes import read_lane
 from skilld.hosts.install.home import Home
 
 DECLARATION = Declaration(
@@ -10,6 +11,7 @@ DECLARATION = Declaration(
     home=Home("HERMES_HOME", "~/.hermes"),
     versions_run=("0.19.0",),
     longest_wait_seconds=None,
+    read_lane=read_lane,
     capabilities={
         Capability.REFUSE_TURN: enforced(),
         Capability.HOLD_MODEL_CALL: enforced("Calls in `codex_app_server` mode are not seen."),
