@@ -51,6 +51,14 @@ def test_fan_out_and_activations_are_bounded():
     assert stage.admit("worker", parent=root, lane="3").reason == "too_many_descendants"
 
 
+def test_observed_work_that_outgrows_its_tree_keeps_its_job_and_profile():
+    stage = Stage('mode = "observe"\nmax_descendants = 1')
+    root = stage.start("root", job="nightly", profile="ops")
+    stage.start("first", parent=root, lane="1")
+    run = stage.board.runs[stage.start("second", parent=root, lane="2")]
+    assert (run.parent, run.job, run.profile) == (None, "nightly", "ops")
+
+
 def test_ending_a_parent_cancels_its_children_and_refuses_new_ones():
     stage = Stage()
     parent = stage.start("P")
