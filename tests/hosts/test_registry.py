@@ -1,12 +1,37 @@
 """A host is one folder and one line, and the manual says what its declaration does."""
 
 import ast
+import re
 import subprocess
 import sys
+from pathlib import Path
 
-from skilld.hosts import HOSTS
+import skilld
+from skilld.hosts import HOSTS, SKILLS_ONLY
 from skilld.hosts.install import bundle
 from tests.hosts.table import PAGE, with_table
+
+PACKAGE = Path(skilld.__file__).parent
+
+
+def test_no_module_outside_a_hosts_folder_names_that_host():
+    """Prose may: only a host's name as a whole string, its variable or its folder is a branch."""
+    names = [*HOSTS, *(host.name for host in SKILLS_ONLY)]
+    folders = [name.replace("-", "_") for name in names]
+    variables = {host.declaration.home.variable for host in HOSTS.values()}
+    # Several programs share these, so they name no one host.
+    variables = [name for name in variables if not name.startswith("XDG_")]
+    branch = re.compile(
+        rf"""["']({"|".join(names + variables)}):?["']|hosts(\.| import )({"|".join(folders)})\b"""
+    )
+    own = [PACKAGE / "hosts" / name for name in (*folders, "__init__.py")]
+    found = [
+        f"{path.relative_to(PACKAGE)}: {match[0]}"
+        for path in PACKAGE.rglob("*.py")
+        if not any(map(path.is_relative_to, own))
+        for match in branch.finditer(path.read_text())
+    ]
+    assert found == []
 
 
 def test_the_registry_imports_no_host_and_each_host_answers_to_its_own_name():
