@@ -12,7 +12,7 @@ from skilld.cli.options import add_json
 from skilld.cli.shared.output import output_width, print_json
 from skilld.errors import UsageError
 from skilld.model import BudgetField
-from skilld.status import CapStatus
+from skilld.protocol.status import CapStatus
 from skilld.text import plain
 
 CAPPED: Final[tuple[BudgetField, ...]] = ("cost_usd", "tokens", "billed_tokens", "model_calls")

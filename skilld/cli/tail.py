@@ -21,10 +21,10 @@ from skilld.cli.shared.selection import add_selection, nothing_recorded, priced,
 from skilld.config.file import load_config
 from skilld.ledger.follow import Follower, Written
 from skilld.ledger.reader import Line, Skipped
+from skilld.protocol.status import Subtree
 from skilld.report.query import Query
 from skilld.report.scan import stored_bytes
 from skilld.report.subtrees import Subtrees
-from skilld.status import Subtree
 from skilld.text import counted, plain
 
 DEFAULT_LINES: Final = 10

@@ -18,9 +18,9 @@ from skilld.client.connection import DaemonUnavailable
 from skilld.config.file import load_config
 from skilld.errors import SkilldError
 from skilld.model import Record
+from skilld.protocol.status import Explanation, RunStatus, Subtree
 from skilld.report.repricing import Repricer
 from skilld.report.subtrees import joined, of_ended
-from skilld.status import Explanation, RunStatus, Subtree
 
 LABEL_CELLS: Final = 10
 

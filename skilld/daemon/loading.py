@@ -3,11 +3,11 @@
 import logging
 from collections import Counter
 from collections.abc import Awaitable, Callable
-from typing import Annotated, Any, Final, TypeVar
+from typing import Any, Final, TypeVar
 
 import msgspec
 import trio
-from msgspec import Meta, Raw
+from msgspec import Raw
 
 from skilld import protocol
 from skilld.catalog.loading.activation import activate
@@ -20,39 +20,15 @@ from skilld.daemon.rpc import Method, awaited
 from skilld.daemon.skills import Skills
 from skilld.hosts import host_of_lane
 from skilld.model import DEFAULT_PROFILE, Tier
-from skilld.protocol import Name, ProtocolError
+from skilld.protocol import ProtocolError
+from skilld.protocol.loading import ActivateParams, OfLane, PlanParams
 
 MAX_MEASURED_PROFILES: Final = 100
 MAX_LOGGED_WARNINGS: Final = 100
 
-Names = Annotated[tuple[Name, ...], Meta(max_length=4096)]
 Result = TypeVar("Result")
 
 log = logging.getLogger("skilld")
-
-
-class OfLane(protocol.Params, kw_only=True):
-    lane: Name
-    host: Name | None = None
-    profile: Name | None = None
-    workdir: protocol.PathText | None = None
-    loaded: Names | None = None
-    wait_ms: protocol.WaitMs = 4000
-
-    def __post_init__(self) -> None:
-        if self.workdir is not None and (self.workdir[0] != "/" or "\0" in self.workdir):
-            raise ValueError("`workdir` must be an absolute path")
-
-
-class PlanParams(OfLane, kw_only=True):
-    transport: protocol.Text | None = None
-    tools: Names | None = None
-    prompt: str | None = None
-
-
-class ActivateParams(OfLane, kw_only=True):
-    skill: Name
-    explicit: bool = False
 
 
 class Loading:

@@ -10,7 +10,7 @@ from skilld.kernel import events, views
 from skilld.kernel.amounts import limits_of
 from skilld.model import Answer, Budget, PauseRule, QuotaReading
 from skilld.protocol import ProtocolError
-from skilld.status import CapStatus, Explanation
+from skilld.protocol.status import CapStatus, Explanation
 
 MAX_PAUSES: Final = 1000
 

@@ -18,8 +18,8 @@ from skilld.daemon.rpc import awaited
 from skilld.kernel import views
 from skilld.kernel.events import Effect, Ended
 from skilld.kernel.run import Run
+from skilld.protocol.status import RunStatus, Status
 from skilld.report.subtrees import Subtrees
-from skilld.status import RunStatus, Status
 
 SLICE_ROWS: Final = 50
 # Up to here, the reply is built in one step, and so shows one moment.

@@ -21,10 +21,10 @@ from skilld.ledger import reader
 from skilld.ledger.conversion import as_record
 from skilld.ledger.reader import Line
 from skilld.model import Record
+from skilld.protocol.status import Subtree
+from skilld.protocol.subscription import CostCentre, Today
 from skilld.report.subtrees import Subtrees
 from skilld.report.sums import Amount
-from skilld.status import Subtree
-from skilld.subscription import CostCentre, Today
 
 MAX_SKILLS: Final = 2_000
 MAX_COST_CENTRES: Final = 100

@@ -21,7 +21,7 @@ from skilld.daemon.todays_spend import SpendBySkill, TodaysSpend
 from skilld.kernel import views
 from skilld.kernel.run import Run
 from skilld.protocol import UNAVAILABLE, ProtocolError
-from skilld.subscription import MIN_INTERVAL_MS, Subscribe, Summary
+from skilld.protocol.subscription import MIN_INTERVAL_MS, Subscribe, Summary
 
 MAX_SUBSCRIBERS: Final = 16
 # After a frame, the daemon rests this many times as long as it worked on it.

@@ -7,7 +7,7 @@ from skilld.kernel.accounts import Account
 from skilld.kernel.amounts import Amounts, published
 from skilld.kernel.board import Board
 from skilld.kernel.run import Ending, Run
-from skilld.status import CapStatus, Explanation, LockStatus, RunStatus, Status, StoryLine
+from skilld.protocol.status import CapStatus, Explanation, LockStatus, RunStatus, Status, StoryLine
 
 PAUSES = {
     "approval": "Waiting for a person's approval.",

@@ -4,9 +4,9 @@ from collections import OrderedDict
 from typing import Final, TypeVar
 
 from skilld.model import Record, to_nano_usd
+from skilld.protocol.status import RunStatus, Setback, Subtree
 from skilld.report.lineage import MAX_ANCESTORS
 from skilld.report.sums import lacks_price
-from skilld.status import RunStatus, Setback, Subtree
 
 MAX_REMEMBERED_RUNS: Final = 10_000
 # These end a run without anything having gone wrong in it.

@@ -19,7 +19,7 @@ from skilld.daemon.store import Store
 from skilld.daemon.todays_spend import MAX_SKILLS, OTHER_SKILLS, SpendBySkill
 from skilld.daemon.watch import MAX_SUBSCRIBERS, Watch
 from skilld.kernel.core import Kernel
-from skilld.subscription import Subscribe
+from skilld.protocol.subscription import Subscribe
 from tests.support.daemon import RpcError, eventually
 from tests.support.ledger_lines import append, encoded, line
 

@@ -12,8 +12,8 @@ from skilld.cli.live.roots import EndedRow, cost_text, row_name
 from skilld.cli.live.snapshot import LiveRun, Lock
 from skilld.cli.live.story import local_time
 from skilld.model import BudgetField, Record, State
-from skilld.status import CapStatus, RunStatus
-from skilld.subscription import CostCentre, Today
+from skilld.protocol.status import CapStatus, RunStatus
+from skilld.protocol.subscription import CostCentre, Today
 from skilld.tables import Cell, Column, Span, Tone, bar
 from skilld.text import NO_SKILL
 

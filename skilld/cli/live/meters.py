@@ -7,7 +7,7 @@ from typing import Final, NamedTuple
 from skilld import figures
 from skilld.cli.shared.flag_types import parse_count, parse_dollars, parse_seconds
 from skilld.model import BudgetField
-from skilld.status import Figures
+from skilld.protocol.status import Figures
 
 
 class Meter(NamedTuple):

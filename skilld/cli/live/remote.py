@@ -9,7 +9,7 @@ from skilld.cli.live import meters
 from skilld.client.connection import Connection, UnknownRun
 from skilld.errors import SkilldError, UsageError
 from skilld.model import Answer
-from skilld.status import Explanation, Figures, RunStatus, Status
+from skilld.protocol.status import Explanation, Figures, RunStatus, Status
 from skilld.text import NO_SKILL
 
 MAX_CANDIDATES: Final = 8

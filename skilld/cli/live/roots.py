@@ -6,8 +6,8 @@ from typing import NamedTuple
 from skilld import figures
 from skilld.hosts import read_lane
 from skilld.model import Outcome, Record
+from skilld.protocol.status import RunStatus, Subtree
 from skilld.report.subtrees import joined, of_ended
-from skilld.status import RunStatus, Subtree
 from skilld.text import NO_SKILL
 
 

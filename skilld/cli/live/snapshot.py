@@ -9,8 +9,8 @@ from typing import Final, NamedTuple
 
 from skilld.cli.live.roots import job_of
 from skilld.kernel.paths import PathIndex
+from skilld.protocol.status import RunStatus, Subtree
 from skilld.report.subtrees import joined, of_live
-from skilld.status import RunStatus, Subtree
 from skilld.text import NO_SKILL
 
 # Tokens arrive in lumps, once a model call, so a rate is an average over about this long.

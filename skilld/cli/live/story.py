@@ -10,7 +10,7 @@ from skilld.cli.live import meters
 from skilld.cli.live.remote import title
 from skilld.cli.live.roots import cost_text, job_of
 from skilld.model import Outcome, Record, State
-from skilld.status import Explanation, RunStatus, Subtree
+from skilld.protocol.status import Explanation, RunStatus, Subtree
 from skilld.text import counted, plain
 
 MAX_RELATIVES: Final = 10

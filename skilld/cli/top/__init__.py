@@ -11,7 +11,7 @@ from skilld.cli.top.panes import SORTS, Lens
 from skilld.cli.top.plain_frame import plain_lines
 from skilld.client.connection import Connection
 from skilld.errors import UsageError
-from skilld.subscription import MAX_INTERVAL_MS, MIN_INTERVAL_MS
+from skilld.protocol.subscription import MAX_INTERVAL_MS, MIN_INTERVAL_MS
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

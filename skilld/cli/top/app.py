@@ -35,7 +35,7 @@ from skilld.cli.top.panes import (
 from skilld.cli.top.table import Table
 from skilld.cli.top.tones import styled
 from skilld.errors import SkilldError
-from skilld.status import RunStatus
+from skilld.protocol.status import RunStatus
 from skilld.tables import Span
 from skilld.text import plain
 

@@ -16,7 +16,7 @@ from skilld.cli.live.story import Story, tell
 from skilld.cli.top.feed import Frame
 from skilld.cli.top.tones import STYLES
 from skilld.errors import SkilldError
-from skilld.status import Explanation
+from skilld.protocol.status import Explanation
 
 
 class Detail(VerticalScroll):

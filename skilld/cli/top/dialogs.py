@@ -15,7 +15,7 @@ from skilld.cli.live import meters
 from skilld.cli.live.remote import title
 from skilld.cli.shared.flag_types import parse_priority
 from skilld.cli.top.tones import styled
-from skilld.status import Figures, RunStatus
+from skilld.protocol.status import Figures, RunStatus
 from skilld.tables import Span
 from skilld.text import counted, plain
 

@@ -8,8 +8,8 @@ from skilld.cli.live.remote import typed
 from skilld.cli.live.snapshot import Snapshot
 from skilld.client.connection import Connection
 from skilld.errors import SkilldError
-from skilld.status import RunStatus
-from skilld.subscription import Summary
+from skilld.protocol.status import RunStatus
+from skilld.protocol.subscription import Summary
 
 QUIET_SECONDS: Final = 2
 RETRY_SECONDS: Final = 0.25

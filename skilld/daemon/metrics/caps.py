@@ -10,7 +10,7 @@ from skilld.daemon.metrics.labels import label
 from skilld.kernel import views
 from skilld.kernel.board import Board
 from skilld.model import BudgetField
-from skilld.status import CapStatus
+from skilld.protocol.status import CapStatus
 
 MAX_CAP_SETS: Final = 200
 BY_CAP: Final = ("cap", "each", "per", "scope")

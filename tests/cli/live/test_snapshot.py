@@ -5,7 +5,7 @@ from rich.cells import cell_len
 
 from skilld.cli.live import columns
 from skilld.cli.live.snapshot import Snapshot, matcher
-from skilld.status import RunStatus
+from skilld.protocol.status import RunStatus
 from skilld.tables import Grid, as_text
 
 

@@ -6,7 +6,7 @@ from msgspec import Meta, Struct
 
 from skilld.model import Record
 from skilld.protocol import Params
-from skilld.status import CapStatus, Subtree
+from skilld.protocol.status import CapStatus, Subtree
 
 MIN_INTERVAL_MS = 50
 MAX_INTERVAL_MS = 60_000
