@@ -11,12 +11,12 @@ from skilld.cli.options import add_json, one_of
 from skilld.cli.shared.manifest_effects import effect_lines, effects_in
 from skilld.cli.shared.output import output_width, print_json, print_lines
 from skilld.client.connection import Connection, DaemonUnavailable, RequestError
+from skilld.client.link import switched_off
 from skilld.config import Config
 from skilld.config.file import load_config
 from skilld.errors import SkilldError
 from skilld.hosts import HOSTS
 from skilld.hosts.capabilities import Declaration, Strength
-from skilld.hosts.core.link import switched_off
 from skilld.text import counted
 
 MAX_WIDTH = 100

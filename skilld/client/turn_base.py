@@ -301,7 +301,9 @@ class BaseTurn:
         self._link.check_not_resting()
         for _ in range(ATTEMPTS):
             with self._lock:
-                turn, reports = {**self.state["turn"], "tied": True}, list(self.state["reports"])
+                # A hook's connection closes when the hook ends, and the turn goes on.
+                turn = {**self.state["turn"], "tied": self._renews}
+                reports = list(self.state["reports"])
             try:
                 request = {"turn": turn, "reports": reports or None, **params}
                 reply: Json = yield self._connections, method, request

@@ -69,6 +69,19 @@ def test_usage_that_only_a_sessions_file_knows_of_reaches_the_ledger(sandbox):
     assert (line["skill"], line["tool_calls"], line["output_tokens"]) == ("boss", 1, 20)
 
 
+def test_usage_that_only_a_turn_s_state_knows_of_reaches_the_ledger(sandbox):
+    sample = json.loads((FORMATS / "v2-claude-code/session.v2.json").read_text())
+    host = StandIn(sandbox)
+    (host.root / "skilld/sessions").mkdir(exist_ok=True)
+    gone = json.dumps(sample | {"pid": 2**31 - 1, "watcher": None})
+    (host.root / "skilld/sessions/session-1.v2.json").write_text(gone)
+    sandbox.serve()
+    host.fire("SessionStart", source="resume")
+
+    line = eventually(sandbox.ledger)[0]
+    assert (line["skill"], line["tool_calls"], line["output_tokens"]) == ("boss", 1, 20)
+
+
 def test_every_field_that_attach_stores_is_in_a_sample(sandbox):
     (sandbox.home / ".hermes").mkdir()
     write_skill(sandbox.home / ".claude/skills", "sketch", "tier: creative")
@@ -93,6 +106,6 @@ def test_every_field_that_a_turn_stores_is_in_a_sample(sandbox):
     found = unsampled(call, "shell-call.json")
     host.fire("PostToolBatch", tool_calls=[])
     # A cursor counts calls by their ids, which are no fields.
-    found += [name for name in unsampled(session, "session.json") if ".counted." not in name]
+    found += [name for name in unsampled(session, "session.v2.json") if ".counted." not in name]
     host.fire("SessionEnd")
     assert found == []

@@ -263,6 +263,19 @@ def test_a_fork_in_the_background_takes_over_its_skill_s_locks():
     assert stage.admit("other", writes_to=["/roster"]).reason == "lock"
 
 
+def test_a_skill_that_is_stopped_in_its_fork_ends_with_it_and_the_turn_goes_on():
+    stage = Stage()
+    parent = Agent(stage, "parent")
+    parent.load(skill("a", max_tokens=1000))
+    fork = Agent(stage, "fork", parent, fork=True)
+    fork.model()
+    assert fork.model(used(2000)).verdict == "wrap_up"
+    assert parent.send(t.PollTurn, ()).verdict == "go"
+    fork.end()
+    answer = parent.model()
+    assert (answer.verdict, answer.skills) == ("go", ())
+
+
 def test_agents_that_start_agents_are_cut_at_the_depth_limit():
     stage, caller, reasons = Stage("max_depth = 3"), None, []
     for level in range(4):

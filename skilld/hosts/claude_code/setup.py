@@ -8,8 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from skilld.hosts.claude_code.adapter.events import DELEGATING_TOOLS, HANDLERS
 from skilld.hosts.claude_code.declaration import DECLARATION
-from skilld.hosts.claude_code.events import DELEGATING_TOOLS, HANDLERS
 from skilld.hosts.claude_code.settings import MARK, SettingsEdit, users_overrides
 from skilld.hosts.install import bundle, json_edit
 from skilld.hosts.install.edit import blamed_on

@@ -26,11 +26,19 @@ def active(board: Board, turn: Turn) -> Run | None:
 
 
 def heed_stops(board: Board, turn: Turn) -> None:
-    """A stop of any of its runs stops the whole turn."""
+    """A stop of any of its runs stops the whole turn, unless a fork is doing that run's work."""
     if turn.stop is None:
-        turn.stop = next((run.stop for run in runs(board, turn) if run.stop), None)
+        stops = (run.stop for run in runs(board, turn) if run.stop and not has_fork(board, run))
+        turn.stop = next(stops, None)
         if turn.stop is not None:
             board.touch_turn(turn)
+
+
+def has_fork(board: Board, run: Run) -> bool:
+    """Whether it is a skill's, and waits for a subagent that carries that skill out."""
+    children = (board.runs[child] for child in run.children if run.skill is not None)
+    turns = (board.turns.get(child.turn or "") for child in children if not child.detached)
+    return any(turn and turn.id != run.turn and turn.place.fork for turn in turns)
 
 
 def catch_up(board: Board, turn: Turn) -> Run | None:

@@ -38,10 +38,20 @@ def new_turn(statement: Statement) -> Turn:
 
 
 def end(board: Board, turn: Turn, outcome: Outcome) -> None:
+    root = board.live(turn.frames[0].run or "")
+    caller = board.live(root.parent or "") if root and turn.place.fork else None
+    is_stopped_fork = caller and caller.stop and frames.has_fork(board, caller)
     frames.heed_stops(board, turn)
     frames.end_runs(board, turn, outcome)
     turn.is_ended = True
     board.touch_turn(turn)
+    # The stopped skill ends with its fork, and the turn that loaded it goes on.
+    parent = board.turns.get(caller.turn or "") if caller and is_stopped_fork else None
+    if caller and parent and parent.stop is None and parent.frames[-1].run == caller.id:
+        parent.frames.pop()
+        board.touch_turn(parent)
+        endings.end(board, caller, outcome)
+        settle(board)
 
 
 def let_go_of_children(board: Board, turn: Turn) -> None:

@@ -39,7 +39,7 @@ def claude_code(sandbox, folder):
 
         def keep_the_session(_):
             (session,) = host.root.glob("skilld/sessions/*.json")
-            keep(sandbox, session, folder / "session.json")
+            keep(sandbox, session, folder / "session.v2.json")
             return say("Done.")
 
         copier = host.workdir / "copier"

@@ -1,5 +1,6 @@
 """Runs the installed hooks as Claude Code would, and writes the transcript that they read."""
 
+import itertools
 import json
 import os
 import subprocess
@@ -27,6 +28,7 @@ class StandIn:
         setup.SETUP.attach(Request())
         (installation,) = setup.SETUP.inspect()
         self.root = installation.folder
+        self.uses = itertools.count(1)
         self.hooks = json.loads((self.root / "settings.json").read_text())["hooks"]
         self.transcript = sandbox.folder / f"{session}.jsonl"
         self.env = {**sandbox.env, "CLAUDE_PID": str(os.getpid()), "SKILLD_PATIENCE_MS": "20000"}
@@ -58,10 +60,19 @@ class StandIn:
         return self.finish(self.start(event, raw, **fields))
 
     def start_tool(self, name="Bash", **given):
-        return self.start("PreToolUse", tool_name=name, tool_input=given, tool_use_id="use-1")
+        return self.start(
+            "PreToolUse", tool_name=name, tool_input=given, tool_use_id=f"use-{next(self.uses)}"
+        )
 
     def tool(self, name="Bash", **given):
         return self.finish(self.start_tool(name, **given))
+
+    def stop(self):
+        """End the reply, with no other hook that objects."""
+        answer = self.fire("Stop")
+        summary = {"type": "system", "subtype": "stop_hook_summary", "hookErrors": []}
+        append(self.transcript, {**summary, "timestamp": timestamp()})
+        return answer
 
     def reply(self, name, **more):
         append(self.transcript, reply_row(name, **more))

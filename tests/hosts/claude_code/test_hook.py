@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import shutil
 import signal
 import subprocess
@@ -9,10 +10,10 @@ import subprocess
 import pytest
 
 from skilld.cli.main import main
-from skilld.hosts.claude_code.session import is_alive
+from skilld.hosts.hooks.session import is_alive
+from tests.durability.samples import FORMATS
 from tests.hosts.claude_code.stand_in import StandIn, append, reply_row
 from tests.hosts.hermes.scripts import await_lines, line_of, runs
-from tests.hosts.stand_in import daemon_of_another_version
 from tests.support.daemon import eventually
 
 
@@ -20,7 +21,7 @@ from tests.support.daemon import eventually
 def host(sandbox):
     host = StandIn(sandbox)
     yield host
-    shutil.rmtree(host.root)  # Which ends its minder.
+    shutil.rmtree(host.root)  # Which ends its watcher.
 
 
 def is_denial(answer):
@@ -48,36 +49,25 @@ def test_sixteen_hooks_go_on_with_one_warning_while_the_daemon_is_away(host, san
     assert trouble in warning["systemMessage"]
 
 
-def test_a_daemon_of_another_version_is_named_once_and_the_usage_is_kept(host, sandbox):
-    with daemon_of_another_version(sandbox) as methods:
-        first = host.fire("UserPromptSubmit", prompt="Go")
-        assert host.tool() == {}
-        host.reply("first", output_tokens=7)
-        assert host.fire("Stop") == {}
-    assert list(first) == ["systemMessage"]
-    assert "protocol 99" in first["systemMessage"]
-    assert set(methods) == {"hello"}
-    sandbox.serve()
-    eventually(lambda: sum(line.get("output_tokens", 0) for line in sandbox.ledger()) == 7)
-
-
 def test_usage_that_trails_a_load_is_charged_to_the_run_that_made_the_call(host, sandbox):
     append(host.transcript, reply_row("from an earlier day", 5000))
     sandbox.serve()
     host.fire("UserPromptSubmit", prompt="Go")
     host.tool("Skill", skill="notes")
     host.fire("PostToolUse", tool_use_id="use-1", tool_response={"success": True})
-    step = host.start("PostToolBatch", tool_calls=[])
-    host.reply("first", output_tokens=7)
-    host.finish(step)
+    first = reply_row("first", output_tokens=7)
+    host.fire("PostToolBatch", tool_calls=[])
+    append(host.transcript, first)
     host.fire("UserPromptSubmit", prompt="Typed while it works")
     host.reply("second", output_tokens=30)
-    host.fire("Stop")
+    host.stop()
+    await_lines(sandbox, 2)
     host.reply("after the turn", output_tokens=4)
     host.fire("SessionEnd")
 
-    spent = [(line["skill"], line["output_tokens"]) for line in sandbox.ledger()]
-    assert spent == [("notes", 30), (None, 7), (None, 4)]
+    spent = [(line["model_calls"], line["output_tokens"]) for line in sandbox.ledger()]
+    assert spent == [(1, 30), (1, 7), (1, 4)]
+    assert sandbox.ledger()[0]["skill"] == "notes"
 
 
 def test_a_turn_whose_end_the_daemon_missed_is_ended_when_it_answers_again(host, sandbox):
@@ -85,27 +75,24 @@ def test_a_turn_whose_end_the_daemon_missed_is_ended_when_it_answers_again(host,
     host.fire("UserPromptSubmit", prompt="Go")
     sandbox.stop()
     host.reply("first")
-    host.fire("Stop")
+    host.stop()
     daemon = sandbox.serve()
     eventually(lambda: daemon.call("status")["runs"] == [])
-    await_lines(sandbox, 2)
-    assert sum(line.get("output_tokens", 0) for line in sandbox.ledger()) == 20
+    assert sum(line.get("output_tokens", 0) for line in eventually(sandbox.ledger)) == 20
     assert set(runs(sandbox)) == {(None, "ok")}
 
 
-def test_a_run_that_the_hooks_have_lost_track_of_cannot_hold_up_its_conversation(host, sandbox):
-    daemon = sandbox.serve()
-    host.fire("UserPromptSubmit", prompt="Go")
-    (turn,) = daemon.call("status")["runs"]
-    daemon.call("admit", skill="unsaved", parent=turn["run"], follows=True, tied=True)
-    host.reply("first")
-    assert host.fire("PostToolBatch", tool_calls=[]) == {}
-    assert runs(sandbox) == [("unsaved", "cancelled")]
-
-    (stored,) = host.root.glob("skilld/sessions/*")
-    stored.unlink()
-    assert host.fire("UserPromptSubmit", prompt="Again", prompt_id="prompt-2") == {}
-    assert runs(sandbox)[1:] == [(None, "cancelled")]
+def test_a_turn_that_the_released_hooks_began_is_ended_once_the_daemon_answers(host, sandbox):
+    run = sandbox.serve().call("admit", skill="old", lane="claude-code:session-1", pid=os.getpid())
+    sandbox.stop()
+    old = json.loads((FORMATS / "v1-claude-code/session.json").read_text())
+    old["lanes"][""]["turn"]["frames"][0]["run"] = run["run"]
+    (host.root / "skilld/sessions").mkdir(exist_ok=True)
+    (host.root / "skilld/sessions/session-1.json").write_text(json.dumps(old))
+    host.tool()
+    sandbox.serve()
+    eventually(lambda: ("old", "cancelled") in runs(sandbox))
+    assert host.tool() == {}
 
 
 def test_detaching_in_the_middle_of_a_turn_frees_its_locks(host, sandbox):
@@ -127,11 +114,11 @@ def test_failing_closed_refuses_a_prompt_and_switching_off_does_nothing(host):
 def test_nothing_is_left_of_a_session_that_has_ended(host):
     host.fire("UserPromptSubmit", prompt="Go")
     (stored,) = host.root.glob("skilld/sessions/*")
-    minder = json.loads(stored.read_bytes())["minder"]
-    assert is_alive(minder)
+    watcher = json.loads(stored.read_bytes())["watcher"]
+    assert is_alive(watcher)
     host.fire("SessionEnd")
+    eventually(lambda: has_exited(watcher))
     assert not stored.exists()
-    eventually(lambda: has_exited(minder))
 
 
 def has_exited(pid):
@@ -161,5 +148,5 @@ def test_a_hook_imports_nothing_that_is_slow_to_load(host):
     command = host.command("PreToolUse").replace(" -I ", " -I -X importtime ")
     done = subprocess.run(command, shell=True, input="{}", capture_output=True, text=True)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert "skilld.hosts.core.turn" in imported
+    assert "skilld.client.turn_base" in imported
     assert not imported & {"dataclasses", "logging", "pathlib", "site", "subprocess"}

@@ -1,0 +1,1 @@
+"""The hooks that govern Claude Code. `attach` copies them into its home."""

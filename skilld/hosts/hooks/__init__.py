@@ -1,0 +1,8 @@
+"""What the adapter of any host with command hooks needs. `docs/adding-a-host.md` shows its use.
+
+Such a host starts a process for each event. A *session* is what the hooks of one conversation know
+between them, and has a *lane* for the main thread and for each subagent. The *watcher* is a process
+that sees to what happens between hooks. A host subclasses `Adapter` and `Lane`.
+
+A hook's start-up is most of its cost, so whatever only some events need is imported where it is.
+"""
