@@ -12,7 +12,6 @@ from skilld.report.sections import Section, sections
 from skilld.report.summary import CostCentre, Report
 
 _POLICY: Final = "default-src 'none'; style-src 'unsafe-inline'"
-_NARROW_COLUMNS: Final = 5
 
 
 def render(report: Report, top: int) -> str:
@@ -88,7 +87,7 @@ def _main(report: Report, top: int) -> str:
 
 def _section(section: Section) -> str:
     rows = [f"<tr>{_cells('td', row, section.text_columns)}</tr>" for row in section.rows]
-    style = "wide" if len(section.heads) > _NARROW_COLUMNS else "narrow"
+    style = "wide" if section.text_columns > 1 else "narrow"
     return (
         f'<section class="{style}"><h2>{section.title}</h2>{_paragraphs([section.explanation])}\n'
         f"{_table(_cells('th', section.heads, section.text_columns), rows)}"
