@@ -11,6 +11,8 @@ class HermesDriver(Driver):
 
     def __init__(self, sandbox, model):
         self._hermes = hermes = Hermes(sandbox, model)
+        # What that probe puts in the prompt depends on how fast the machine is.
+        hermes.profile("default", agent={"environment_probe": False})
         self.env, self.workdir, self.skills = hermes.env, hermes.workdir, hermes.home() / "skills"
 
     def command(self, prompt):
