@@ -12,22 +12,23 @@ from skilld.cli.options import add_host, add_json
 from skilld.cli.shared.output import complain, print_json, print_lines
 from skilld.cli.shared.progress import Progress
 from skilld.config.file import load_config
-from skilld.errors import UsageError
-from skilld.history.importing import HISTORIES, Added, import_history
+from skilld.errors import SkilldError, UsageError
+from skilld.history.importing import Import
 from skilld.history.spends import price
-from skilld.history.turns import Passed
+from skilld.hosts import HOSTS
 from skilld.text import counted
 
 MAX_NAMED_MODELS: Final = 5
+MAX_NAMED_LOOPS: Final = 5
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add_host(parser, HISTORIES)
+    add_host(parser, HOSTS)
     parser.add_argument(
         "path",
         nargs="?",
         metavar="PATH",
-        help="transcripts or a state.db, or a folder with them (default: the host's own)",
+        help="a transcript or a database, or a folder with them (default: the host's own)",
     )
     add_json(parser)
 
@@ -37,45 +38,61 @@ def run(args: argparse.Namespace) -> int:
     path = None if args.path is None else Path(args.path).expanduser()
     if path is not None and not (path.is_file() or path.is_dir()):
         raise UsageError(f"{path} is no file or folder")
-    passed = Passed()
-    history = HISTORIES[args.host](path, passed)
-    with Progress("Importing", history.size) as progress:
-        added = import_history(history, passed, config, state, args.socket, progress.advance)
+    importing = Import(args.host, HOSTS[args.host].history, path)
+    if not importing.has_history:
+        raise SkilldError(
+            f"{importing.place} holds no history of {args.host} that can be read; "
+            f"if it is elsewhere, run `skilld import {args.host} PATH`"
+        )
+    with Progress("Importing", len(importing.sessions)) as progress:
+        importing.run(config, state, args.socket, progress.advance)
+    failures = importing.skipped.failures
     if args.json:
-        print_json(_as_json(added, passed))
-    elif added.first or not passed.failures:
-        print_lines(_summary(args.host, history.place, added, passed))
-    complain(dict.fromkeys(passed.failures))
-    return 1 if passed.failures else 0
+        print_json(_as_json(importing))
+    elif importing.added.first or not failures:
+        print_lines(summary(importing))
+    complain(dict.fromkeys(failures))
+    return 1 if failures else 0
 
 
-def _summary(host: str, place: Path, added: Added, passed: Passed) -> Iterator[str]:
-    spend = added.spend
+def summary(importing: Import) -> Iterator[str]:
+    place, added, skipped, spend = (
+        importing.place,
+        importing.added,
+        importing.skipped,
+        importing.added.spend,
+    )
     if added.first:
         yield f"Imported {counted(added.runs, 'run')} from {place}."
         days = " to ".join(dict.fromkeys((added.first[:10], added.last[:10])))
         yield (
             f"{days}: {counted(len(added.skills), 'skill')}, "
-            f"{counted(spend.model_calls, 'model call')}, "
-            f"{counted(spend.billed_tokens, 'billed token')}, {price(spend, added.estimated)}."
+            f"{counted(spend.model_calls, 'model call')}, {price(spend, added.estimated)}."
         )
-        if host == "hermes":
-            yield "Hermes keeps totals by session, so each skill's share is an estimate."
-        elif added.estimated:
-            yield "A model with no list price has a share of the cost that Claude Code recorded."
+        yield (
+            f"{counted(spend.billed_tokens, 'billed token')}, which count the whole prompt at "
+            "every call."
+        )
+        yield (
+            f"{counted(spend.tokens, 'token')} of output and new input, which is what `tokens` "
+            "means in reports and budgets."
+        )
+        if added.estimated:
+            yield "Where the host kept only totals, the share of each skill or call is an estimate."
+        yield from added.loops.describe(MAX_NAMED_LOOPS)
     else:
         yield f"Nothing new in {place}."
-    if passed.known_calls:
-        yield f"Left out {counted(passed.known_calls, 'call')} already imported."
-    if passed.governed_calls:
-        yield f"Left out {counted(passed.governed_calls, 'call')} already governed live."
-    if passed.busy_lanes:
+    if skipped.known_calls:
+        yield f"Left out {counted(skipped.known_calls, 'call')} already imported."
+    if skipped.governed_calls:
+        yield f"Left out {counted(skipped.governed_calls, 'call')} already governed live."
+    if skipped.busy_lanes:
         yield (
-            f"Left out {counted(len(passed.busy_lanes), 'conversation')} with work that the "
+            f"Left out {counted(len(skipped.busy_lanes), 'conversation')} with work that the "
             "daemon has yet to record; import again later."
         )
-    if passed.unreadable_rows:
-        yield f"Skipped {counted(passed.unreadable_rows, 'row')} that could not be read."
+    if skipped.unreadable_rows:
+        yield f"Skipped {counted(skipped.unreadable_rows, 'row')} that could not be read."
     if added.unpriced_models:
         names = sorted(added.unpriced_models)
         more = " and others" * (len(names) > MAX_NAMED_MODELS)
@@ -85,16 +102,18 @@ def _summary(host: str, place: Path, added: Added, passed: Passed) -> Iterator[s
         yield "Next: `skilld report` shows where it went, and `skilld suggest` proposes budgets."
 
 
-def _as_json(added: Added, passed: Passed) -> dict[str, object]:
-    counters = structs.asdict(added.spend)
-    del counters["cost_nano_usd"]
+def _as_json(importing: Import) -> dict[str, object]:
+    added, skipped = importing.added, importing.skipped
+    counts = structs.asdict(added.spend)
     return {
         "runs": added.runs,
-        **counters,
+        **{name: count for name, count in counts.items() if not name.endswith("_nano_usd")},
+        "billed_tokens": added.spend.billed_tokens,
         "cost_usd": added.spend.cost_usd,
-        "known_calls": passed.known_calls,
-        "governed_calls": passed.governed_calls,
-        "busy_lanes": sorted(passed.busy_lanes),
-        "unreadable_rows": passed.unreadable_rows,
-        "failures": passed.failures,
+        "loops": added.loops.costliest(),
+        "known_calls": skipped.known_calls,
+        "governed_calls": skipped.governed_calls,
+        "busy_lanes": sorted(skipped.busy_lanes),
+        "unreadable_rows": skipped.unreadable_rows,
+        "failures": skipped.failures,
     }

@@ -5,7 +5,7 @@ from typing import Final
 
 from msgspec import Struct
 
-from skilld.history.spends import spend_of, total_of
+from skilld.history.spends import total_of
 from skilld.ledger.reader import Line
 from skilld.model import Origin, Outcome, Spend, Tier
 
@@ -88,7 +88,7 @@ def _past_run(line: Line) -> PastRun:
         outcome=line.outcome,
         end_ms=round(line.t.timestamp() * 1000),
         wall_ms=line.wall_ms,
-        spend=spend_of(line),
+        spend=line.spend(),
         parent=line.parent,
         sponsor=line.parent if line.sponsor is None else line.sponsor or None,
         follows=line.follows,

@@ -10,12 +10,14 @@ from skilld.config import Config
 from skilld.daemon.clock import Windows, windows_at
 from skilld.history.past import PastRun
 from skilld.history.policies import Policies
+from skilld.history.reading import plausible
 from skilld.history.schedule import Schedule, Step
 from skilld.history.spends import beyond, total_of
-from skilld.history.turns import plausible
+from skilld.hosts import host_of_lane
 from skilld.kernel import events
 from skilld.kernel.core import Kernel
 from skilld.kernel.stored import take_changes
+from skilld.kernel.turns.state import Place
 from skilld.model import Answer, Manifest, Spend
 
 # Past clients did not go silent, and none is kept waiting, so these timers must never fire.
@@ -143,7 +145,9 @@ class _Driver:
     def _policy(self, run: PastRun) -> tuple[str | None, Manifest]:
         if run.skill is None:
             return None, Manifest()
-        skill, manifest = self._policies.find(run.skill, run.profile, run.lane, tier=run.tier)
+        skill, manifest = self._policies.find(
+            run.skill, Place(host=host_of_lane(run.lane), profile=run.profile), run.tier
+        )
         return skill, structs.replace(manifest, priority=None, writes_to=())
 
     def _spend(self, run: PastRun, run_id: str, spend: Spend) -> None:

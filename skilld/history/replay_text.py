@@ -7,9 +7,9 @@ from typing import Final
 
 from skilld import figures
 from skilld.config import Config
+from skilld.history.reading import plausible
 from skilld.history.replay import Replay, Stopped
 from skilld.history.spends import price, total_of
-from skilld.history.turns import plausible
 from skilld.model import Spend
 from skilld.report import layout
 from skilld.tables import more, table

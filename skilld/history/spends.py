@@ -6,23 +6,9 @@ from typing import Final
 from msgspec import structs
 
 from skilld.figures import dollars
-from skilld.model import Record, Spend, to_nano_usd
+from skilld.model import Spend
 
 MAX_HOST_USD: Final = 10**9
-
-
-def spend_of(record: Record) -> Spend:
-    return Spend(
-        tokens=record.tokens,
-        tool_calls=record.tool_calls,
-        model_calls=record.model_calls,
-        input_tokens=record.input_tokens,
-        cache_read_tokens=record.cache_read_tokens,
-        cache_write_tokens=record.cache_write_tokens,
-        output_tokens=record.output_tokens,
-        cost_nano_usd=to_nano_usd(record.cost_usd or 0),
-        unpriced_calls=record.unpriced_calls,
-    )
 
 
 def total_of(spends: Iterable[Spend]) -> Spend:
@@ -51,8 +37,13 @@ def apportion(total: int, weights: list[int]) -> list[int]:
 
 def beyond(spend: Spend, counted: Spend) -> Spend:
     """What `spend` holds over `counted`, counter by counter."""
-    names = Spend.__struct_fields__
-    return Spend(*(max(0, getattr(spend, name) - getattr(counted, name)) for name in names))
+    pairs = zip(structs.astuple(spend), structs.astuple(counted), strict=True)
+    return Spend(*(max(0, ours - theirs) for ours, theirs in pairs))
+
+
+def within(spend: Spend, most: Spend) -> Spend:
+    """`spend`, with no counter above that of `most`."""
+    return Spend(*map(min, structs.astuple(spend), structs.astuple(most)))
 
 
 def weight_of(spend: Spend) -> int:
@@ -66,9 +57,9 @@ def weight_of(spend: Spend) -> int:
 
 
 def host_rate(cost_usd: object, spend: Spend) -> float | None:
-    """Billionths of a dollar for each unit of weight, if a host's own cost figure is usable."""
+    """Dollars for each unit of weight, if a host's own cost figure is usable."""
     if isinstance(cost_usd, int | float) and 0 < cost_usd <= min(weight_of(spend), MAX_HOST_USD):
-        return to_nano_usd(cost_usd) / weight_of(spend)
+        return cost_usd / weight_of(spend)
     return None
 
 

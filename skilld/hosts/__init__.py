@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, cast
 
 if TYPE_CHECKING:
     from skilld.catalog.rules import Rulebook, Rules
+    from skilld.history.sessions import History
     from skilld.hosts.capabilities import Declaration
     from skilld.hosts.install.setup import Setup
 
@@ -36,9 +37,9 @@ class Host:
         return cast("Rules", self._module("skills").RULES)
 
     @property
-    def history(self) -> ModuleType:
+    def history(self) -> "History":
         """Reads its past turns, for `skilld import`."""
-        return self._module("history")
+        return cast("History", self._module("history"))
 
     def _module(self, part: str) -> ModuleType:
         return importlib.import_module(f"{__name__}.{self.name.replace('-', '_')}.{part}")

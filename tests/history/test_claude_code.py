@@ -3,8 +3,8 @@ import json
 
 import pytest
 
-from skilld.history import claude_rows, claude_turns
-from tests.history.transcripts import START, Transcript, iso
+from skilld.history import reading, turns
+from tests.history.transcripts import MODEL, START, Transcript, iso
 from tests.support.daemon import write_skill
 from tests.support.ledger_lines import append, line
 from tests.support.model_server import billed
@@ -44,14 +44,14 @@ def test_a_prompt_between_a_messages_rows_does_not_cut_it_short(box, skilld):
     assert [each["output_tokens"] for each in box.ledger()] == [159, 1]
 
 
-def test_spend_goes_to_the_latest_skill_until_the_turn_ends(box, skilld):
+def test_spend_goes_to_the_latest_skill_and_back_to_one_that_is_loaded_again(box, skilld):
     talk = Transcript().prompt().load("a", 1).reply(2).load("b", 4).reply(8).load("a", 16).reply(32)
     talk.prompt().reply(64).save(box.home)
     skilld("import", "claude-code")
     b, a, turn, later = box.ledger()
-    assert outputs(box) == {None: 65, "a": 6, "b": 56}
+    assert outputs(box) == {None: 65, "a": 38, "b": 24}
     assert (b["parent"], b["sponsor"], a["parent"]) == (a["run"], turn["run"], turn["run"])
-    assert (a["wall_ms"], b["wall_ms"], turn["wall_ms"]) == (3000, 4000, 9000)
+    assert (a["wall_ms"], b["wall_ms"], turn["wall_ms"]) == (4000, 3000, 9000)
     assert later["carried_skill"] == "b"
     assert not any(each.get("estimated") for each in box.ledger())
 
@@ -168,7 +168,7 @@ def test_a_copy_that_names_its_origin_is_governed_with_it(box, skilld):
     ids=range(8),
 )
 def test_a_bad_row_costs_no_other_row(box, skilld, monkeypatch, junk, skipped):
-    monkeypatch.setattr(claude_rows, "MAX_ROW_BYTES", 10_000)
+    monkeypatch.setattr(reading, "MAX_ROW_BYTES", 10_000)
     path = Transcript().prompt().reply(1).reply(2).save(box.home)
     *first, last = path.read_bytes().splitlines(keepends=True)
     path.write_bytes(b"".join([*first, junk, last]))
@@ -184,7 +184,7 @@ def test_half_an_emoji_a_byte_order_mark_and_crlf_change_nothing(box, skilld):
 
 
 def test_an_endless_turn_is_cut_and_loses_nothing(box, skilld, monkeypatch):
-    monkeypatch.setattr(claude_turns, "MAX_TURN_CALLS", 2)
+    monkeypatch.setattr(turns, "MAX_TURN_CALLS", 2)
     Transcript().slash("a").reply(1).reply(2).reply(4).save(box.home)
     skilld("import", "claude-code")
     assert (len(box.ledger()), outputs(box)["a"]) == (4, 7)
@@ -199,6 +199,27 @@ def test_an_unknown_model_is_unpriced_unless_the_host_recorded_a_cost(box, skill
     assert "No price is known for newer" in skilld("import", "claude-code")
     costs = [(each["cost_usd"], each.get("estimated")) for each in box.ledger()]
     assert costs == [(0.25, True), (None, None)]
+
+
+def test_an_advisor_and_the_fast_speed_are_priced_as_they_are_live(box, skilld):
+    advisor = {"type": "advisor_message", "model": MODEL, "input_tokens": 0, "output_tokens": 10**6}
+    talk = Transcript().prompt().reply(9, id="m").reply(10, id="m")
+    talk.rows[-1]["message"]["usage"]["iterations"] = [advisor]
+    for speed in ("standard", "fast"):
+        talk.prompt().reply(10**6, model="claude-opus-4-6")
+        talk.rows[-1]["message"]["usage"]["speed"] = speed
+    talk.save(box.home)
+    skilld("import", "claude-code")
+    advised, standard, fast = (each["cost_usd"] for each in box.ledger())
+    assert advised == 1.00101
+    assert fast >= 2 * standard
+
+
+def test_the_summary_names_both_kinds_of_token(box, skilld):
+    Transcript().prompt().reply(10, 50_000).reply(10, 50_100).save(box.home)
+    text = skilld("import", "claude-code")
+    assert "100,120 billed tokens, which count the whole prompt" in text
+    assert "110 tokens of output and new input" in text
 
 
 def test_a_place_without_transcripts_is_named(box, skilld):

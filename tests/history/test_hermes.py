@@ -51,7 +51,7 @@ def test_a_subagent_hangs_from_the_run_that_started_it(box, skilld, state):
     state.session("s", "cron").prompt("a").reply()
     state.session("child", "subagent", "s").prompt().reply()
     skilld("import", "hermes")
-    child, a, _ = box.ledger()
+    a, _, child = box.ledger()
     assert (child["parent"], child["origin"], child["lane"]) == (a["run"], "cron", "hermes:child")
 
 
@@ -115,6 +115,49 @@ def test_hermes_own_cost_stands_in_for_an_unknown_price(box, skilld, state):
     state.session("s", model="new").prompt().view("a").reply()
     state.execute("UPDATE sessions SET estimated_cost_usd = 0.5")
     assert skilld("import", "hermes", "--json")["cost_usd"] == pytest.approx(0.5)
+
+
+def test_the_providers_own_cost_beats_the_list_price(box, skilld, state):
+    state.session("s", model="gpt-4o").prompt().view("a").reply()
+    state.execute("ALTER TABLE sessions ADD actual_cost_usd DEFAULT 0.192")
+    assert skilld("import", "hermes", "--json")["cost_usd"] == pytest.approx(0.192)
+
+
+def test_an_older_hermes_notes_a_slash_command_as_system(box, skilld, state):
+    note = '[SYSTEM: The user has invoked the "a" skill, and so on.]\nThe body.'
+    state.session("s").message("user", note).reply()
+    skilld("import", "hermes")
+    assert calls(box) == [("a", 1), (None, 0)]
+
+
+def test_a_cron_jobs_lines_say_whose_work_they_are(box, skilld, state):
+    jobs = [{"id": "ab12", "name": "nightly", "prompt": "Work"}]
+    append(state.path.parent / "cron/jobs.json", {"jobs": jobs})
+    (box.home / "shop/.git").mkdir(parents=True)
+    state.session(tick := "cron_ab12_20250601_120000", "cron").prompt("a").reply()
+    state.session("child", "subagent", tick).prompt().reply()
+    state.execute(f"ALTER TABLE sessions ADD cwd DEFAULT '{box.home}/shop/src'")
+    state.execute("ALTER TABLE sessions ADD billing_provider DEFAULT 'acme'")
+    skilld("import", "hermes")
+    names = ("host", "job", "conversation", "project", "provider")
+    whose = [tuple(map(each.get, names)) for each in box.ledger() if each.get("model_calls")]
+    assert whose == [("hermes", "nightly", f"hermes:{tick}", str(box.home / "shop"), "acme")] * 2
+
+
+def test_a_side_job_that_the_adapter_charged_to_the_turn_is_not_counted_again(box, skilld, state):
+    state.session("s").prompt().reply()
+    usage = "INSERT INTO session_model_usage VALUES ('s', 'small', ?, 0, 1, 100, 900, 0, 10)"
+    state.execute(usage, "compression").execute(usage, "title_generation")
+    governed(box, "s", START + 1, START + 4, 2)
+    for _ in range(2):
+        skilld("import", "hermes")
+    assert billed(box.ledger()) == replies(3)
+
+
+def test_calls_that_left_no_message_are_no_loop(box, skilld, state):
+    state.session("s").prompt().reply().execute("UPDATE sessions SET api_call_count = 90")
+    summary = skilld("import", "hermes", "--json")
+    assert (summary["model_calls"], summary["loops"]) == (90, [])
 
 
 def test_every_profile_is_read_under_its_name(box, skilld, state):

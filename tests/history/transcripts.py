@@ -52,6 +52,13 @@ class Transcript:
         result = {"type": "tool_result", "tool_use_id": use, "is_error": failed}
         return self.row("user", {"content": [result]}, toolUseResult=outcome)
 
+    def shell(self, command, result, *, failed=False, seconds=1):
+        self.reply(tools=[{"name": "Bash", "input": {"command": command}}])
+        use = self.rows[-1]["message"]["content"][0]["id"]
+        self.now += seconds - 1
+        block = {"type": "tool_result", "tool_use_id": use, "content": result, "is_error": failed}
+        return self.row("user", {"content": [block]})
+
     def copy(self, session):
         other = Transcript(session, now=self.now + 100)
         other.rows = [row | {"sessionId": session} for row in self.rows]
@@ -118,6 +125,13 @@ class HermesState:
             " output_tokens = output_tokens + 10 WHERE id = ?",
             self.current,
         )
+
+    def shell(self, command, output, exit_code):
+        call = f"call-{next(_serial)}"
+        function = {"name": "terminal", "arguments": json.dumps({"command": command})}
+        self.reply(json.dumps([{"id": call, "function": function}]))
+        result = json.dumps({"output": output, "exit_code": exit_code})
+        return self.message("tool", result, call=call)
 
     def view(self, skill, success=True, **more):
         call = f"call-{next(_serial)}"

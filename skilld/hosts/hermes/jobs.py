@@ -16,6 +16,13 @@ MAX_JOBS_BYTES: Final = 32 * 1024 * 1024
 
 def read_jobs(home: Path) -> list[Job]:
     """Raises: SkilldError, if the profile has a file of jobs that cannot be read."""
+    jobs = stored_jobs(home)
+    bundles = _bundles(Path(home, "skill-bundles")) if jobs else {}
+    return [_job(job, bundles) for job in jobs]
+
+
+def stored_jobs(home: Path) -> list[dict[str, Any]]:
+    """Each job as Hermes keeps it. Raises as `read_jobs` does."""
     path = Path(home, "cron", "jobs.json")
     if not path.is_file():
         return []
@@ -31,8 +38,7 @@ def read_jobs(home: Path) -> list[Job]:
             raise ValueError("it holds no list of jobs")
     except (OSError, ValueError, RecursionError) as error:
         raise SkilldError(f"{path} cannot be read, so its jobs are left out: {error}") from None
-    bundles = _bundles(Path(home, "skill-bundles"))
-    return [_job(job, bundles) for job in jobs]
+    return jobs
 
 
 def _job(job: dict[str, Any], bundles: dict[str, list[str]]) -> Job:

@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 _NOTE = re.compile(
     r"""^(?:\[[^\]\n]*\]\ )*(?:
-        # A slash command, a cron job or a webhook.
-        \[IMPORTANT:\ The\ user\ has\ invoked\ the\ "(?P<invoked>[^\n]+?)"\ skill,
+        # A slash command, a cron job or a webhook. Older versions write SYSTEM.
+        \[(?:IMPORTANT|SYSTEM):\ The\ user\ has\ invoked\ the\ "(?P<invoked>[^\n]+?)"\ skill,
         # `--skills`.
-      | \[IMPORTANT:\ The\ user\ launched\ [^\n"]*"(?P<preloaded>[^\n]+?)"\ skill\ preloaded
+      | \[(?:IMPORTANT|SYSTEM):\ The\ user\ launched\ [^\n"]*"(?P<preloaded>[^\n]+?)"
+        \ skill\ preloaded
         # A channel binding, or `skills.auto_load`.
-      | \[IMPORTANT:\ The\ "(?P<automatic>[^\n]+?)"\ skill\ is\ auto-loaded
+      | \[(?:IMPORTANT|SYSTEM):\ The\ "(?P<automatic>[^\n]+?)"\ skill\ is\ auto-loaded
       | \[Loaded\ as\ part\ of\ the\ stacked\ skill\ invocation\ "(?P<stacked>[^\n]+?)"\.\]
         # Only the bundle's header names its members.
       | Skills\ loaded:\ (?P<members>[^\n]+)

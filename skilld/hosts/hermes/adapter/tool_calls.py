@@ -11,6 +11,7 @@ from ....client.decision import Decision
 from . import index_text, internals
 from .formats import SKILL_DONE, tool_error
 from .live import LiveTurn
+from .results import judged, parsed
 
 Json = dict[str, Any]
 # Results of `skill_view` that the model did not get, by task and skill.
@@ -19,8 +20,6 @@ Withheld = dict[tuple[str, str], Any]
 MAX_WITHHELD = 200
 # The file that runs the code of `execute_code`, in older and in newer versions.
 CODE_RUNNERS = ("script.py", "hermes_kernel_runner.py")
-# A process's uptime is news only after a real wait, or rapid polls would all seem to differ.
-UPTIME_STEP_SECONDS = 30
 
 
 @dataclass
@@ -73,18 +72,11 @@ class ToolCall:
         return self.live.plan.screen(self.tool, result) if self.live.plan else result
 
     def _report(self, result: Any, started: float) -> None:
-        fields = _parsed(result)
-        if isinstance(uptime := fields.get("uptime_seconds"), int | float):
-            fields["uptime_seconds"] = uptime // UPTIME_STEP_SECONDS
-        failed = fields.get("error") or fields.get("exit_code") or fields.get("success") is False
+        hashed, failed = judged(result)
         # The time of a script's calls is part of the script's.
         duration_ms = round((time.monotonic() - started) * 1000) if self.is_models else 0
         self.live.turn.after_tool(
-            self.tool,
-            self.arguments,
-            fields or result,
-            failed=bool(failed),
-            duration_ms=duration_ms,
+            self.tool, self.arguments, hashed, failed=failed, duration_ms=duration_ms
         )
 
     def _awaited_commands(self) -> tuple[str, ...]:
@@ -97,7 +89,7 @@ class ToolCall:
     def _skill_view(self, withheld: Withheld) -> Any:
         """Hermes reads the skill first, so that one which is missing or disabled starts no run."""
         live, result = self.live, self.run()
-        view, asked_as = _parsed(result), self.arguments.get("name")
+        view, asked_as = parsed(result), self.arguments.get("name")
         file = posixpath.normpath(str(self.arguments.get("file_path") or "SKILL.md"))
         if file != "SKILL.md" or not view.get("success"):
             return self._refusal(self._ask()) or self._reported(lambda: result)
@@ -128,11 +120,3 @@ class ToolCall:
             self.live.poll()
             return json.dumps({"success": True, "finished": skill}, ensure_ascii=False)
         return tool_error(turn.stop.text if turn.stop else "No skill is active.")
-
-
-def _parsed(result: Any) -> Json:
-    try:
-        fields = json.loads(result)
-    except (TypeError, ValueError, RecursionError):
-        return {}
-    return fields if isinstance(fields, dict) else {}

@@ -36,7 +36,7 @@ class _CostState(Struct, rename="camel"):
 
 
 def host_rates(transcripts: list[Path]) -> dict[str, float | None]:
-    """Each model's rate, over the last totals of all the conversations."""
+    """Each model's `host_rate`, over the last totals of all the conversations."""
     totals: defaultdict[str, Spend] = defaultdict(Spend)
     for path in transcripts:
         for model, usage in _last_totals(path).items():

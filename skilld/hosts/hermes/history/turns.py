@@ -5,26 +5,21 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any, Final
 
-from skilld.history.hermes_db import Message, Session
-from skilld.history.turns import Call, Turn, turn_key
+from skilld.history.steps import Load, ModelCall, ToolCall, ToolResult
+from skilld.history.turns import Turn, turn_key
 from skilld.hosts.hermes.adapter.pastes import find_pastes, viewed_skill
-from skilld.model import Origin, Spend
+from skilld.hosts.hermes.adapter.places import HOST, lane_of
+from skilld.hosts.hermes.adapter.results import judged
+from skilld.hosts.hermes.history.database import Message, StoredSession
 from skilld.tokens import estimate_tokens
 
-HOST: Final = "hermes"
 # Hermes' system prompt and tool schemas, which it sends with every call and does not store.
 BARE_PROMPT_TOKENS: Final = 12_000
 _STRUCTURED: Final = "\0json:"
 
 
-def lane_of(session: Session) -> str:
-    return f"{HOST}:{session.id}"
-
-
-def read_turns(
-    session: Session, messages: Iterable[Message], profile: str, origin: Origin
-) -> list[Turn]:
-    """Each call's `spend` is a guess, to be used as its weight; `tokens` is the prompt's growth."""
+def read_turns(session: StoredSession, messages: Iterable[Message], profile: str) -> list[Turn]:
+    """Each call's `usage` is a guess, to be used as its weight; `tokens` is the prompt's growth."""
     turns: list[Turn] = []
     now_ms, context_tokens, added_tokens = session.start_ms, 0, 0
     asked: dict[str, str] = {}
@@ -33,43 +28,41 @@ def read_turns(
         if message.role not in ("user", "assistant", "tool"):
             continue
         if message.role == "user" or not turns:
-            turns.append(_next_turn(turns, session, now_ms, profile, origin))
+            turns.append(_next_turn(turns, session, now_ms, profile))
         turn, text = turns[-1], _text(message.content)
-        turn.reach(now_ms)
         if message.role == "assistant":
-            uses = _tool_uses(message.tool_calls)
-            asked = _asked_skills(uses)
-            guess = Spend(
-                tokens=added_tokens,
-                tool_calls=len(uses),
-                input_tokens=added_tokens + (0 if context_tokens else BARE_PROMPT_TOKENS),
-                cache_read_tokens=context_tokens,
-                output_tokens=1 + estimate_tokens(text + message.tool_calls),
-            )
-            turn.add(Call(None, now_ms, guess))
-            context_tokens, added_tokens = guess.billed_tokens, 0
+            guess = {
+                "input_tokens": added_tokens + (0 if context_tokens else BARE_PROMPT_TOKENS),
+                "cache_read_tokens": context_tokens,
+                "output_tokens": 1 + estimate_tokens(text + message.tool_calls),
+            }
+            turn.add(ModelCall(now_ms, "", guess, tokens=added_tokens))
+            context_tokens, added_tokens = sum(guess.values()), 0
+            uses = [_tool_call(use, now_ms) for use in _objects(message.tool_calls)]
+            asked = {use.id: skill for use in uses if (skill := _asked_skill(use))}
+            for use in uses:
+                turn.add(use)
         elif message.role == "tool":
             added_tokens += estimate_tokens(text)
             if skill := _viewed(text, asked.get(message.tool_call_id)):
-                turn.load(skill, now_ms)
+                turn.add(Load(now_ms, skill))
+            else:
+                turn.add(ToolResult(now_ms, message.tool_call_id, *judged(text)))
         else:
             pastes = find_pastes(text)
             # The prompt that a lane starts with is no growth, except for pasted bodies.
             added = text if context_tokens else "".join(paste.body for paste in pastes)
             added_tokens += estimate_tokens(added)
             for paste in pastes:
-                turn.load(paste.skill, now_ms, pasted=True)
+                turn.add(Load(now_ms, paste.skill, pasted_tokens=0))
     return turns
 
 
-def _next_turn(
-    earlier: list[Turn], session: Session, now_ms: int, profile: str, origin: Origin
-) -> Turn:
+def _next_turn(earlier: list[Turn], session: StoredSession, now_ms: int, profile: str) -> Turn:
     key = turn_key(HOST, session.id, len(earlier), now_ms)
-    turn = Turn(lane_of(session), profile, origin, now_ms, now_ms, key, estimated=True)
+    turn = Turn(lane_of(session.id), profile, now_ms, key)
     if earlier:
-        earlier[-1].next_start_ms = now_ms
-        turn.carried_skill = earlier[-1].last_skill
+        turn.carried = earlier[-1].last_load or earlier[-1].carried
     return turn
 
 
@@ -92,20 +85,19 @@ def _text(content: str) -> str:
     return "\n".join(part["text"] for part in parts if isinstance(part.get("text"), str))
 
 
-def _tool_uses(tool_calls: str) -> list[dict[str, Any]]:
-    return _objects(tool_calls) if tool_calls else []
+def _tool_call(use: dict[str, Any], at_ms: int) -> ToolCall:
+    call = ToolCall(at_ms, str(use.get("id") or ""), "")
+    with suppress(LookupError, TypeError, ValueError, RecursionError):
+        call.name, call.arguments = str(use["function"]["name"]), use["function"]["arguments"]
+        call.arguments = json.loads(use["function"]["arguments"])
+    return call
 
 
-def _asked_skills(uses: list[dict[str, Any]]) -> dict[str, str]:
-    """The skill whose body each `skill_view` asks for, by the tool call's id."""
-    asked = {}
-    for use in uses:
-        with suppress(LookupError, TypeError, ValueError, AttributeError, RecursionError):
-            if use["function"]["name"] == "skill_view":
-                arguments = json.loads(use["function"]["arguments"])
-                if arguments.get("file_path") in (None, "", "SKILL.md"):
-                    asked[str(use.get("id") or "")] = str(arguments["name"])
-    return asked
+def _asked_skill(call: ToolCall) -> str | None:
+    """The skill whose body the call asks for."""
+    given = call.arguments if call.name == "skill_view" and isinstance(call.arguments, dict) else {}
+    is_body = "name" in given and given.get("file_path") in (None, "", "SKILL.md")
+    return str(given["name"]) if is_body else None
 
 
 def _viewed(result: str, asked: str | None) -> str | None:
