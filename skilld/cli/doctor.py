@@ -35,6 +35,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_json(parser)
 
 
+def check(locations_given: argparse.Namespace) -> int:
+    """Plain `skilld doctor`, for another command, whose socket, state and config flags it takes."""
+    parser = argparse.ArgumentParser()
+    configure(parser)
+    given = {name: getattr(locations_given, name) for name in ("socket", "state", "config")}
+    return run(parser.parse_args([], argparse.Namespace(**given)))
+
+
 def run(args: argparse.Namespace) -> int:
     report: Report = {"socket": locations.socket_path(args.socket), "problems": [], "hosts": []}
     heard = _check_daemon(report)
