@@ -184,7 +184,10 @@ class Sandbox:
 def scratch_sandbox():
     # pytest's own temporary paths can be longer than a socket's address may be.
     with (
-        tempfile.TemporaryDirectory(prefix="skilld-test-", dir="/tmp") as folder,
+        # What outlives a killed host may still write here.
+        tempfile.TemporaryDirectory(
+            "", "skilld-test-", "/tmp", ignore_cleanup_errors=True
+        ) as folder,
         contextlib.closing(Sandbox(os.path.realpath(folder))) as sandbox,
     ):
         yield sandbox
