@@ -13,6 +13,18 @@ Outcome = Literal[
     "ok", "error", "cancelled", "budget_exceeded", "cycle", "deadlock", "refused", "lost"
 ]
 BudgetField = Literal["tokens", "tool_calls", "model_calls", "wall_ms", "cost_usd", "billed_tokens"]
+EventName = Literal[
+    "run_stopped",
+    "run_held",
+    "job_failing",
+    "unusual_spend",
+    "cap_warning",
+    "cap_reached",
+    "deadlock",
+    "ungoverned",
+    "config_rejected",
+    "test",
+]
 Source = Literal["live", "late", "spool", "import"]
 
 TIERS: Final[tuple[Tier, ...]] = get_args(Tier)

@@ -72,7 +72,7 @@ def _chosen(caps: list[CapStatus], name: str | None, each: str | None) -> list[C
 
 def _print(action: str, caps: list[CapStatus]) -> None:
     if not caps:
-        print("There are no caps. Add a [[caps]] table to skilld.toml, and send the daemon SIGHUP.")
+        print("There are no caps. Add a [[caps]] table to skilld.toml, and run `skilld reload`.")
         return
     if action != "show":
         done = {"raise": "Raised", "reset": "Reset"}[action]

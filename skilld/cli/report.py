@@ -16,8 +16,8 @@ from skilld.cli.shared.selection import (
     priced,
     query_from,
 )
+from skilld.cli.shared.settings import config_to_look_with
 from skilld.config import Config
-from skilld.config.file import load_config
 from skilld.errors import SkilldError, UsageError
 from skilld.hosts import rulebook
 from skilld.report.bills import IndexLine, skills_run
@@ -73,7 +73,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     _check(args)
-    config = load_config(args.config)
+    config = config_to_look_with(args)
     query, sources = priced(query_from(args, config, args.by), args, config), _sources(args)
     if args.compare:
         query = compared(query)

@@ -2,7 +2,6 @@
 
 import argparse
 import logging
-from functools import partial
 from pathlib import Path
 from typing import Final
 
@@ -10,7 +9,7 @@ import trio
 
 from skilld import locations
 from skilld.catalog.for_commands import checked_folders
-from skilld.config.file import load_config
+from skilld.config.last_good import ConfigFile
 from skilld.daemon.logs import logging_to_stderr
 from skilld.daemon.server import Options, serve_with_signals
 from skilld.errors import SkilldError, UsageError
@@ -22,7 +21,7 @@ log = logging.getLogger("skilld")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = "SIGHUP reloads skilld.toml. SIGTERM or Ctrl-C stops it; live runs are kept."
+    parser.epilog = "SIGTERM or Ctrl-C stops it, and live runs are kept. SIGHUP is `skilld reload`."
     parser.add_argument(
         "--skills",
         action="append",
@@ -41,7 +40,7 @@ def options_from(args: argparse.Namespace) -> Options:
     return Options(
         socket=Path(locations.socket_path(args.socket)),
         state=Path(locations.state_folder(args.state)),
-        load_config=partial(load_config, args.config),
+        config=ConfigFile(args.config, args.state),
         skills=tuple(checked_folders(args.skills)),
         metrics=_address(args.metrics or DEFAULT_METRICS),
         metrics_required=args.metrics is not None,

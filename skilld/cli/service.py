@@ -10,6 +10,7 @@ from skilld import locations
 from skilld.cli import serve
 from skilld.cli.options import add_dry_run
 from skilld.cli.shared.output import print_lines
+from skilld.config.file import load_config
 from skilld.errors import SkilldError, UsageError
 from skilld.hosts import HOSTS
 from skilld.text import plain
@@ -69,7 +70,7 @@ def _status(manager: Manager) -> str:
 def _launch(args: argparse.Namespace) -> Launch:
     """How to start the daemon, checked here so that no mistake is left for the log to tell."""
     options = serve.options_from(args)
-    options.load_config()
+    load_config(args.config)
     # -P: a folder named skilld in the service's working folder must not shadow the package.
     command = [sys.executable, "-P", "-m", "skilld", "serve"]
     for folder in options.skills:

@@ -18,7 +18,7 @@ from skilld.cli.options import add_json
 from skilld.cli.shared.flag_types import parse_whole
 from skilld.cli.shared.output import warn
 from skilld.cli.shared.selection import add_selection, nothing_recorded, priced, query_from
-from skilld.config.file import load_config
+from skilld.cli.shared.settings import config_to_look_with
 from skilld.ledger.follow import Follower, Written
 from skilld.ledger.reader import Line, Skipped
 from skilld.protocol.status import Subtree
@@ -46,7 +46,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    config = load_config(args.config)
+    config = config_to_look_with(args)
     query = priced(query_from(args, config), args, config)
     count = args.lines
     if count is None and not (query.since or query.until):

@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 from msgspec import Meta, Struct, structs
 
 from skilld import amounts, periods
-from skilld.model import DEFAULT_TIER, UNLIMITED, Budget, Manifest, Origin, Tier
+from skilld.model import DEFAULT_TIER, UNLIMITED, Budget, EventName, Manifest, Origin, Tier
 
 Priority = Annotated[int, Meta(ge=0, le=100)]
 # A type with a `read` also takes text, such as "5k", "10m" or "$5".
@@ -245,7 +245,13 @@ class FleetSection(Section, frozen=True):
 
 class NotifySection(Section, frozen=True):
     command: str | tuple[str, ...] = ()
+    urls: tuple[str, ...] = ()
+    events: tuple[EventName, ...] | None = None
     timeout_seconds: Period = 30
+
+    def __repr__(self) -> str:
+        """Without the addresses, which hold secrets."""
+        return f"NotifySection(events={self.events!r})"
 
 
 class Config(Section, frozen=True):

@@ -42,12 +42,16 @@ def load_config(flag: str | None = None) -> Config:
     Raises:
         UsageError: the file is unreadable or invalid, or was named and does not exist.
     """
+    return parse_config(read_config(flag), locations.config_path(flag))
+
+
+def read_config(flag: str | None) -> bytes:
     path = locations.config_path(flag)
     if not os.path.lexists(path) and locations.named_config_path(flag) is None:
-        return Config()
+        return b""
     try:
         with open(path, "rb") as file:
-            return parse_config(file.read(MAX_CONFIG_BYTES + 1), path)
+            return file.read(MAX_CONFIG_BYTES + 1)
     except OSError as error:
         raise UsageError(f"{path}: {error.strerror}") from None
 

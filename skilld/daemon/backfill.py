@@ -117,7 +117,7 @@ class Backfills:
         waits = filter(None, map(self._pricing.before_charge, params.calls))
         return next(waits, None) or self._skills.before_lookup(is_needed=params.skill is not None)
 
-    def _record(self, params: protocol.Backfill, _: Request | None = None) -> dict[str, bool]:
+    def _record(self, params: protocol.Backfill, request: Request | None = None) -> dict[str, bool]:
         done_seconds = time.time() if params.t is None else unix_seconds_of(params.t)
         charges = tuple(
             events.Charge(
@@ -134,6 +134,7 @@ class Backfills:
             timestamp(done_seconds),
             params.wall_ms,
             params.tool_calls,
+            request is None or bool(params.wall_ms or params.tool_calls),
             periods_holding(done_seconds, self._driver.config),
             params.run,
         )

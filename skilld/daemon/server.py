@@ -6,7 +6,6 @@ import logging
 import os
 import signal
 import socket
-from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,17 +13,18 @@ import trio
 
 from skilld.catalog.library import Library
 from skilld.config import Config
+from skilld.config.last_good import ConfigFile
 from skilld.daemon.address import Address
 from skilld.daemon.driver import Driver
 from skilld.daemon.metrics import expose
 from skilld.daemon.peers import group_id
 from skilld.daemon.service import Service, fleet_member
+from skilld.daemon.settings import starting_config
 from skilld.daemon.store import Store
 from skilld.errors import SkilldError
 from skilld.hosts import rulebook
 from skilld.kernel.core import Kernel
 from skilld.kernel.stored import Stored
-from skilld.text import plain
 
 log = logging.getLogger("skilld")
 
@@ -32,7 +32,7 @@ log = logging.getLogger("skilld")
 class Options(NamedTuple):
     socket: Path
     state: Path
-    load_config: Callable[[], Config]
+    config: ConfigFile | Config
     skills: tuple[str, ...] = ()
     # A host and port. Unless `metrics_required`, a port in use only costs a warning.
     metrics: tuple[str, int] | None = None
@@ -43,7 +43,7 @@ async def serve(
     options: Options, task_status: trio.TaskStatus[Service] = trio.TASK_STATUS_IGNORED
 ) -> None:
     """Serve until cancelled. Live runs are left in the journal, for the next start."""
-    config = options.load_config()
+    config, fault = starting_config(options.config)
     gid = group_id(config.socket_group)
     with contextlib.ExitStack() as stack:
         try:
@@ -57,9 +57,10 @@ async def serve(
             raise SkilldError(f"cannot start: {error}") from None
         try:
             async with trio.open_nursery() as nursery:
-                service = Service(driver, library, fleet, address, nursery)
+                service = Service(driver, options.config, library, fleet, address, nursery)
                 expose(service, options.metrics, options.metrics_required, nursery)
                 _announce(options, service)
+                service.settings.begin(fault)
                 task_status.started(service)
         except BaseExceptionGroup as group:
             # After a broken invariant the board cannot be trusted, and nothing more is written.
@@ -84,7 +85,8 @@ async def serve_with_signals(options: Options) -> None:
             async for number in signals:
                 if number != signal.SIGHUP:
                     break
-                await _reload(options, service)
+                with contextlib.suppress(SkilldError):  # It has been logged and told.
+                    await service.settings.reload()
             _tell_systemd("STOPPING=1")
             nursery.cancel_scope.cancel()
     log.info("Stopped.")
@@ -107,21 +109,6 @@ async def _say_goodbye(driver: Driver) -> None:
     driver.store.commit(Stored(driver.board.now_ms, driver.board.serial), [])
     with trio.CancelScope(shield=True):
         await driver.store.finish(driver.snapshot)
-
-
-async def _reload(options: Options, service: Service) -> None:
-    try:
-        config = options.load_config()
-    except SkilldError as error:
-        log.error("Kept the old configuration: %s", plain(str(error)))
-        return
-    if config.fleet != service.driver.config.fleet:
-        log.error("Kept the old configuration: a change to [fleet] needs a restart.")
-        return
-    if config.socket_group != service.driver.config.socket_group:
-        log.warning("A change of socket_group takes effect at the next start.")
-    await service.configure(config)
-    log.info("Reloaded the configuration.")
 
 
 def _announce(options: Options, service: Service) -> None:

@@ -6,6 +6,7 @@ import trio
 
 from skilld.catalog.library import Library
 from skilld.config import Config
+from skilld.config.last_good import ConfigFile
 from skilld.daemon.address import Address
 from skilld.daemon.agent_methods import AgentMethods
 from skilld.daemon.backfill import Backfills
@@ -14,11 +15,13 @@ from skilld.daemon.driver import Driver
 from skilld.daemon.holds import Holds
 from skilld.daemon.listener import Listener
 from skilld.daemon.loading import Loading
-from skilld.daemon.notify import Notifier
+from skilld.daemon.notify.notifier import Notifier
+from skilld.daemon.notify.ungoverned import UngovernedWork
 from skilld.daemon.operator_methods import OperatorMethods
 from skilld.daemon.places import Places
 from skilld.daemon.pricing import Pricing
 from skilld.daemon.rpc import Rpc
+from skilld.daemon.settings import Settings
 from skilld.daemon.skills import Skills
 from skilld.daemon.status_method import StatusMethod
 from skilld.daemon.ties import Ties
@@ -45,6 +48,7 @@ class Service:
     def __init__(
         self,
         driver: Driver,
+        source: ConfigFile | Config,
         library: Library,
         fleet: "Member | None",
         address: Address,
@@ -58,6 +62,7 @@ class Service:
         self.pricing = Pricing(driver.store.folder, driver.config)
         self.holds = Holds(driver, nursery)
         self.notifier = Notifier(driver)
+        self.settings = Settings(source, driver.config, self.configure, self.notifier)
         self.loading = Loading(driver, self.skills)
         upkeep = Upkeep(driver, outbox)
 
@@ -68,7 +73,16 @@ class Service:
         self._backfills = backfills = Backfills(driver, self.skills, places, self.pricing, turns)
         status = StatusMethod(driver, places.heard)
         watch = Watch(driver, nursery, status)
-        for group in (agents, turns, operators, backfills, status, watch, self.loading):
+        for group in (
+            agents,
+            turns,
+            operators,
+            backfills,
+            status,
+            watch,
+            self.loading,
+            self.settings,
+        ):
             self.rpc.methods.update(group.methods)
 
         nursery.start_soon(driver.run_timers)
@@ -80,6 +94,7 @@ class Service:
             "forget idle lanes": lambda: upkeep.after_activity(self.loading.forget_idle_lanes),
             "prepare the prices": self.pricing.prepare,
             "send a notification": self.notifier.run,
+            "tell of ungoverned work": UngovernedWork(driver, self.notifier).run,
         }.items():
             nursery.start_soon(driver.persist, what, job)
         nursery.start_soon(self.listener.run)

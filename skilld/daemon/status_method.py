@@ -18,7 +18,7 @@ from skilld.daemon.rpc import awaited
 from skilld.kernel import views
 from skilld.kernel.events import Effect, Ended
 from skilld.kernel.run import Run
-from skilld.protocol.status import RunStatus, Status
+from skilld.protocol.status import RunStatus
 from skilld.report.subtrees import Subtrees
 
 SLICE_ROWS: Final = 50
@@ -70,8 +70,8 @@ class StatusMethod:
             runs = await _array(list(board.runs.values()), self.rows)
             paths = list(board.lock_holders.values)
             locks = await _array(paths, lambda some: views.locks(board, some))
-        config, heard = board.config, self._seconds_since_heard()
-        rest = Status([], [], config.slots, len(board.runners), config.mode, heard)
+        rest = views.status_with(board, [], [])
+        rest.heard = self._seconds_since_heard()
         return {**structs.asdict(rest), "runs": runs, "locks": locks}
 
     def _seconds_since_heard(self) -> dict[str, float]:

@@ -5,9 +5,9 @@ from typing import Final
 
 from skilld.kernel.amounts import Meter, spelled
 from skilld.kernel.board import Board
-from skilld.kernel.events import Alert, AlertName
+from skilld.kernel.events import Alert
 from skilld.kernel.run import Run, Stop
-from skilld.model import Spend
+from skilld.model import EventName, Spend
 
 # A deadlock has an event of its own, and an operator knows of a kill.
 TOLD_REASONS: Final = (
@@ -41,7 +41,7 @@ def unusual(board: Board, run: Run, kind: str, text: str) -> None:
 
 
 def tell(
-    board: Board, run: Run, event: AlertName, text: str, advice: str, **details: object
+    board: Board, run: Run, event: EventName, text: str, advice: str, **details: object
 ) -> None:
     spend = _spend(board, run)
     meter: Meter = "cost_nano_usd" if spend.cost_nano_usd else "billed_tokens"

@@ -17,7 +17,7 @@ from skilld.kernel import (
 from skilld.kernel.admission import new_run
 from skilld.kernel.board import Board
 from skilld.kernel.caps import Target
-from skilld.kernel.events import Admit, Backfill, Call, Charge, Ended, Result
+from skilld.kernel.events import Admit, Backfill, Call, Charge, Ended, Result, Ungoverned
 from skilld.kernel.records import record_of
 from skilld.kernel.run import Ending, Run, Stop
 from skilld.kernel.turns.state import Place, admit_event
@@ -75,6 +75,8 @@ def backfill(board: Board, event: Backfill) -> None:
     record = record_of(board, run, "ok")
     record.t, record.source = event.t, "spool"
     board.effects.append(Ended(record))
+    if event.is_ungoverned:
+        board.effects.append(Ungoverned(run.spend, run.job))
 
 
 def _draw_on(board: Board, owner: Run, event: Backfill) -> None:

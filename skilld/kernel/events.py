@@ -11,6 +11,7 @@ from skilld.config import Config, OutageRule
 from skilld.kernel.amounts import Amounts
 from skilld.model import (
     Answer,
+    EventName,
     Manifest,
     Origin,
     Outcome,
@@ -26,15 +27,6 @@ NO_MANIFEST = Manifest()
 
 # What a model's calls cost.
 Price = Literal["paid", "free", "unknown"]
-AlertName = Literal[
-    "cap_warning",
-    "cap_reached",
-    "deadlock",
-    "run_stopped",
-    "run_held",
-    "job_failing",
-    "unusual_spend",
-]
 
 
 class Event(Struct, gc=False):
@@ -110,6 +102,8 @@ class Backfill(Event):
     t: str = ""
     wall_ms: int = 0
     tool_calls: int = 0
+    # False for a call that the host made on the side, with the daemon there.
+    is_ungoverned: bool = False
     # The kinds of cap window that still hold the time when it was done, if not all of them.
     periods: tuple[str, ...] | None = None
     # A run that is still at this work, so that its budget pays too.
@@ -296,15 +290,22 @@ class Waited(Struct, gc=False):
     for_lock: bool
 
 
+class Ungoverned(Struct, gc=False):
+    """Spend that happened while the daemon was away."""
+
+    spend: Spend
+    job: str | None
+
+
 class Alert(Struct, gc=False):
     """Something that people want to be told."""
 
-    event: AlertName
+    event: EventName
     message: str
     details: dict[str, object]
 
 
-Effect = Answer | TurnAnswer | Ended | Woken | Spent | Waited | Alert
+Effect = Answer | TurnAnswer | Ended | Woken | Spent | Waited | Alert | Ungoverned
 
 
 class UnknownRunError(LookupError):

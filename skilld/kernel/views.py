@@ -20,7 +20,15 @@ PAUSES = {
 def status(board: Board) -> Status:
     runs = [run_status(board, run) for run in board.runs.values() if run.state != "done"]
     held = locks(board, board.lock_holders.values)
-    return Status(runs, held, board.config.slots, len(board.runners), board.config.mode)
+    return status_with(board, runs, held)
+
+
+def status_with(board: Board, runs: list[RunStatus], held: list[LockStatus]) -> Status:
+    quotas = [reading for reading in board.quotas if reading.resets_ms > board.unix_ms]
+    config = board.config
+    return Status(
+        runs, held, config.slots, len(board.runners), config.mode, {}, board.pauses, quotas
+    )
 
 
 def locks(board: Board, paths: Iterable[str]) -> list[LockStatus]:

@@ -5,6 +5,7 @@ The names of `base`, `runs` and `operators` are also here. Those of `turns`, `lo
 """
 
 from skilld.protocol.base import (
+    BAD_CONFIG,
     FEATURES,
     INTERNAL_ERROR,
     INVALID_PARAMS,
@@ -48,6 +49,7 @@ from skilld.protocol.runs import (
 )
 
 __all__ = [
+    "BAD_CONFIG",
     "FEATURES",
     "INTERNAL_ERROR",
     "INVALID_PARAMS",

@@ -6,7 +6,7 @@ from msgspec import Meta, Raw, Struct
 
 PROTOCOL: Final = 1
 # What has been added to that protocol, for `hello`.
-FEATURES: Final = ("turns", "progress", "quota", "pause")
+FEATURES: Final = ("turns", "progress", "quota", "pause", "reload")
 MAX_LINE_BYTES: Final = 1024 * 1024
 MAX_PARTIAL_BYTES: Final = 64 * 1024
 MAX_WAIT_MS: Final = 24 * 60 * 60 * 1000
@@ -18,6 +18,7 @@ INVALID_PARAMS: Final = -32602
 INTERNAL_ERROR: Final = -32603
 UNKNOWN_RUN: Final = -32001
 UNAVAILABLE: Final = -32002
+BAD_CONFIG: Final = -32003
 
 Name = Annotated[str, Meta(min_length=1, max_length=512)]
 Text = Annotated[str, Meta(max_length=512)]

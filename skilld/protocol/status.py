@@ -2,7 +2,17 @@
 
 from msgspec import Struct
 
-from skilld.model import NANO_PER_USD, BudgetField, Origin, Outcome, Record, State, Tier
+from skilld.model import (
+    NANO_PER_USD,
+    BudgetField,
+    Origin,
+    Outcome,
+    PauseRule,
+    QuotaReading,
+    Record,
+    State,
+    Tier,
+)
 
 Figures = dict[BudgetField, int | float]
 
@@ -90,6 +100,8 @@ class Status(Struct):
     slots_in_use: int
     mode: str
     heard: dict[str, float] = {}
+    pauses: list[PauseRule] = []
+    quotas: list[QuotaReading] = []
 
 
 class CapStatus(Struct, gc=False):

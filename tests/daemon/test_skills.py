@@ -21,7 +21,7 @@ async def test_after_a_quiet_spell_only_a_skills_admission_waits_for_the_disk(
     monkeypatch.setattr(skills, "REFRESH_SECONDS", 0)
     monkeypatch.setattr(skills, "STALE_SECONDS", 0)
     monkeypatch.setattr(skills, "PATIENCE_SECONDS", float("inf"))
-    options = Options(sandbox.socket, sandbox.state, Config, (str(sandbox.library),))
+    options = Options(sandbox.socket, sandbox.state, Config(), (str(sandbox.library),))
     await nursery.start(serve, options)
     sandbox.skill("draft", "priority: 90")
 

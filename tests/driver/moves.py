@@ -261,6 +261,8 @@ def quota(machine, dice):
     return Request({"provider": "acme", "window": "5h", **reading})
 
 
+plain_move("reload", 0.05, errors=(-32003,))
+plain_move("notify_test", 0.05)
 plain_move("caps")
 plain_move("hello")
 plain_move("subscribe", interval_ms=(200, 60_000))

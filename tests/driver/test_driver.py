@@ -74,7 +74,7 @@ def test_each_check_finds_a_fault_that_is_planted_for_it(finding):
 
 
 async def test_the_driver_has_a_move_for_every_method_of_the_daemon(sandbox):
-    options = Options(sandbox.socket, sandbox.state, Config, (str(sandbox.library),))
+    options = Options(sandbox.socket, sandbox.state, Config(), (str(sandbox.library),))
     async with trio.open_nursery() as nursery:
         service = await nursery.start(serve, options)
         nursery.cancel_scope.cancel()

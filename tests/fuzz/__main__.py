@@ -69,7 +69,7 @@ def protocol_on(sandbox):
     """The daemon runs in a thread of this process, where its coverage can be seen."""
     config = parse_config(CONFIG.encode(), "skilld.toml")
     sandbox.skill("draft")
-    options = Options(sandbox.socket, sandbox.state, lambda: config, (str(sandbox.library),))
+    options = Options(sandbox.socket, sandbox.state, config, (str(sandbox.library),))
     threading.Thread(target=trio.run, args=(serve, options), daemon=True).start()
     eventually(sandbox.socket.exists)
 

@@ -126,7 +126,7 @@ def test_after_a_reset_or_a_raise_cli_metrics_and_enforcement_agree(sandbox, cha
 
 async def test_a_new_window_lets_the_next_request_pass(sandbox, nursery, monkeypatch):
     config = parse_config(f"{CAP}max_tokens = 100".encode(), "skilld.toml")
-    await nursery.start(serve, Options(sandbox.socket, sandbox.state, lambda: config))
+    await nursery.start(serve, Options(sandbox.socket, sandbox.state, config))
     wire = sandbox.connect()
 
     def spend_twice():

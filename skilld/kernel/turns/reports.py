@@ -5,7 +5,7 @@ from typing import Final
 from skilld.kernel import amounts, budgets, charges, progress
 from skilld.kernel.board import Board
 from skilld.kernel.dispatch import settle
-from skilld.kernel.events import Charge
+from skilld.kernel.events import Charge, Ungoverned
 from skilld.kernel.run import Run
 from skilld.kernel.turns import frames
 from skilld.kernel.turns.events import CalledTool, Done, Loaded, Report, Returned, Used
@@ -70,6 +70,8 @@ def _charge(board: Board, turn: Turn, run: Run | None, report: Used) -> None:
     """The call that loads a skill is not that skill's, however late its usage comes."""
     if not report.call.is_side:
         note_work(board, turn)
+    if report.asked is not None and not board.is_repeat("model", turn.id, report.asked):
+        board.effects.append(Ungoverned(report.call.spend, turn.place.job))
     # Should the request for the call still be on its way, it must not count it again.
     board.remember("model", turn.id, report.asked)
     call = _call_of(turn, report)

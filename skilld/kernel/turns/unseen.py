@@ -10,7 +10,7 @@ from msgspec import structs
 
 from skilld.kernel import amounts, budgets
 from skilld.kernel.board import Board
-from skilld.kernel.events import Ended, Spent
+from skilld.kernel.events import Ended, Spent, Ungoverned
 from skilld.kernel.turns import frames, opening, reports
 from skilld.kernel.turns.events import EndTurn
 from skilld.kernel.turns.state import Turn
@@ -47,7 +47,8 @@ def record(board: Board, turn: Turn, event: EndTurn) -> Turn:
             _mark(effect.record, event.t, caller.id if caller else None)
         elif isinstance(effect, Spent):
             spend.add(effect.spend)
-    board.effects += spare.effects
+    board.effects += [effect for effect in spare.effects if not isinstance(effect, Ungoverned)]
+    board.effects.append(Ungoverned(spend, turn.place.job))
     if caller is not None:
         payers = board.payers(caller)
         for payer in payers:
