@@ -22,15 +22,15 @@ DECLARATION = Declaration(
     capabilities={
         Capability.REFUSE_TURN: enforced("A session that starts with `--bare` runs no hooks."),
         Capability.HOLD_MODEL_CALL: enforced(
-            "The first call of a subagent or of a typed skill cannot be stopped."
+            "A subagent's first call, and one that a Stop hook forces, cannot be stopped."
         ),
         Capability.END_RUNAWAY: enforced(),
         Capability.WRAP_UP: enforced(),
         Capability.INTERRUPT_REPLY: unseen("No hook runs while a reply is streaming."),
         Capability.DENY_TOOL: enforced(),
         Capability.USAGE: enforced(
-            "Calls that are in no transcript are not seen, so with `--no-session-persistence` "
-            "no tokens are."
+            "Calls that are in no transcript are counted when the session ends. With "
+            "`--no-session-persistence` no tokens are seen."
         ),
         Capability.SKILL_LOADS: enforced("A SKILL.md that is opened as a plain file is not seen."),
         Capability.SUBAGENTS: enforced(),

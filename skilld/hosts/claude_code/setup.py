@@ -27,7 +27,6 @@ WAITING_EVENTS = (
     "UserPromptExpansion",
     "PreToolUse",
     "PostToolBatch",
-    "SubagentStart",
     "SubagentStop",
     "Stop",
 )
@@ -35,8 +34,11 @@ WAITING_EVENTS = (
 WAITING: Json = {"timeout": 86_400, "statusMessage": "Asking skilld"}
 BRIEF: Json = {"timeout": 30}
 
+# On a terminal this hook would start a process for every line of a reply.
+GUARDS = {"MessageDisplay": '[ "$CLAUDE_CODE_SESSION_ATTENDED" = 1 ] || '}
+
 _START = (
-    f'import sys;sys.path.append(sys.argv[1]+"/adapter");import {MARK} as h;h.main(*sys.argv[1:])'
+    f'import sys;sys.path.append(sys.argv[1]+"/adapter");import {MARK} as h;h.%s(*sys.argv[1:])'
 )
 _BROKEN = {
     "systemMessage": "skilld: its hooks cannot start, so work is ungoverned. "
@@ -55,7 +57,8 @@ class _ClaudeCode(Setup):
 
     def edits(self, home: Path, receipt: Receipt, earlier: Receipt) -> list[SettingsEdit]:
         hooks = _hooks(home / self.folder, receipt)
-        return [SettingsEdit(home, hooks, receipt.overrides, earlier.overrides)]
+        quota = _command(home / self.folder, receipt, "pass_on_quota")
+        return [SettingsEdit(home, hooks, receipt.overrides, earlier.overrides, quota)]
 
     def is_attached(self, home: Path) -> bool:
         with _settings(home) as (edit, settings):
@@ -93,15 +96,20 @@ def _settings(home: Path) -> Iterator[tuple[SettingsEdit, Json]]:
         yield edit, json_edit.parse(edit.read())[0]
 
 
-def _hooks(folder: Path, receipt: Receipt) -> Hooks:
+def _command(folder: Path, receipt: Receipt, function: str) -> str:
     places = [str(folder), receipt.socket or "", receipt.state or ""]
-    command = shlex.join([receipt.python, "-I", "-S", "-c", _START, *places])
+    return shlex.join([receipt.python, "-I", "-S", "-c", _START % function, *places])
+
+
+def _hooks(folder: Path, receipt: Receipt) -> Hooks:
+    command = _command(folder, receipt, "main")
     hooks = {}
     for event in HANDLERS:
         # Exit status 2 would deny the call, and any other failure would be shown at every call.
         fallback = shlex.join(["echo", json.dumps(_BROKEN)]) if event == "SessionStart" else "true"
         manner = WAITING if event in WAITING_EVENTS else BRIEF
-        hook = {"type": "command", "command": f"{command} || {fallback}", **manner}
+        line = f"{GUARDS.get(event, '')}{command} || {fallback}"
+        hook = {"type": "command", "command": line, **manner}
         matcher = {"matcher": MATCHERS[event]} if event in MATCHERS else {}
         hooks[event] = [{**matcher, "hooks": [hook]}]
     return hooks

@@ -1,4 +1,4 @@
-"""What the adapter of any host with command hooks needs. `docs/adding-a-host.md` shows its use.
+"""What the adapter of any host with command hooks needs.
 
 Such a host starts a process for each event. A *session* is what the hooks of one conversation know
 between them, and has a *lane* for the main thread and for each subagent. The *watcher* is a process

@@ -6,10 +6,12 @@ import os
 import shutil
 import signal
 import subprocess
+import time
 
 import pytest
 
 from skilld.cli.main import main
+from skilld.client.spool import new_key
 from skilld.hosts.hooks.session import is_alive
 from tests.durability.samples import FORMATS
 from tests.hosts.claude_code.stand_in import StandIn, append, reply_row
@@ -93,6 +95,50 @@ def test_a_turn_that_the_released_hooks_began_is_ended_once_the_daemon_answers(h
     sandbox.serve()
     eventually(lambda: ("old", "cancelled") in runs(sandbox))
     assert host.tool() == {}
+
+
+def test_a_call_that_is_only_in_the_hosts_totals_is_counted_at_the_hosts_price(host, sandbox):
+    def totals(**models):
+        names = ("inputTokens", "cacheReadInputTokens", "outputTokens", "costUSD")
+        usage = {
+            model: dict(zip(names, counts, strict=True), cacheCreationInputTokens=0)
+            for model, counts in models.items()
+        }
+        append(host.transcript, {"type": "cost-state", "startTime": 1, "modelUsage": usage})
+
+    sandbox.serve()
+    totals(routed=(5000, 0, 500, 1))
+    host.fire("SessionStart", source="resume")
+    host.fire("UserPromptSubmit", prompt="Go")
+    host.reply("first")
+    totals(routed=(5100, 900, 520, 1.5), titler=(40, 0, 6, 0.25))
+    host.fire("SessionEnd")
+
+    turn, title = sandbox.ledger()
+    assert (turn["output_tokens"], title["output_tokens"], title["input_tokens"]) == (20, 6, 40)
+    assert (title["model"], title["cost_usd"]) == ("titler", 0.25)
+
+
+def test_the_users_status_line_goes_on_and_its_quota_reading_holds_cron(host, sandbox):
+    path = host.root / "settings.json"
+    theirs = {"type": "command", "command": "cut -c 3-13 # mine"}
+    path.write_text(json.dumps({"statusLine": theirs}))
+    main(["attach", "claude-code"])
+    daemon = sandbox.serve('[[quota_reserves]]\nprovider = "anthropic"\nabove_percent = 70')
+    reading = {"five_hour": {"used_percentage": 75, "resets_at": time.time() + 600}}
+    command = json.loads(path.read_text())["statusLine"]["command"]
+    given = json.dumps({"rate_limits": reading})
+    shown = subprocess.check_output(command, shell=True, input=given, text=True, env=host.env)
+    assert shown == "rate_limits\n"
+
+    def reason():
+        turn = {"id": new_key(), "origin": "cron"}
+        return daemon.call("turn.model", turn=turn, provider="anthropic").get("reason")
+
+    eventually(lambda: reason() == "quota")
+    path.write_text(path.read_text().replace("{", '{"theme": "dark", ', 1))
+    main(["detach", "claude-code"])
+    assert json.loads(path.read_text())["statusLine"] == theirs
 
 
 def test_detaching_in_the_middle_of_a_turn_frees_its_locks(host, sandbox):

@@ -57,10 +57,11 @@ def send_back(claude, times):
     claude.settings(hooks=hooks)
 
 
-@pytest.mark.parametrize(("times", "outcome", "calls"), [(1, "ok", 4), (24, "budget_exceeded", 7)])
+@pytest.mark.parametrize(("times", "outcome", "calls"), [(1, "ok", 4), (24, "budget_exceeded", 8)])
 def test_a_turn_that_a_stop_hook_sends_back_is_one_turn_under_its_budget(
     claude, sandbox, model, times, outcome, calls
 ):
+    """The seventh call is forced, so it is counted afterwards. The eighth is the wrap-up."""
     claude.skill("tidy", "budget: {max_model_calls: 6}")
     send_back(claude, times)
     sandbox.serve(discover=True)
@@ -83,3 +84,10 @@ def test_agents_started_from_the_shell_are_children_and_are_cut_at_the_depth_lim
     assert (refused["parent"], inner["parent"]) == (inner["run"], outer["run"])
     assert (refused["reason"], inner["conversation"]) == ("too_deep", outer["lane"])
     assert len(model.calls) == 4
+
+
+def test_the_result_of_a_stopped_headless_run_carries_the_marker(claude, sandbox, model):
+    claude.skill("tidy", "budget: {max_tool_calls: 0}")
+    sandbox.serve(discover=True)
+    model.script = steps(shell("true"), say("So far: half."))
+    assert claude.ask("/tidy")["result"].startswith("So far: half.\n\n[skilld: budget_exceeded]")

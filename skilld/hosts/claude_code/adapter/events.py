@@ -8,11 +8,11 @@ from __future__ import annotations
 import os
 import time
 
-from ....client.spool import timestamp
+from ....client.spool import new_key, timestamp
 from ...hooks.adapter import Adapter, context, specific
 from ...hooks.lane import MAIN, Superseded
 from ...hooks.transcript import read_object
-from . import released, subagents
+from . import released, subagents, totals
 from .lane import SIDE_CALLS, Agent, provider
 
 TYPE_CHECKING = False
@@ -34,6 +34,7 @@ def session_start(main: Agent, event: Json) -> Json:
     elif not main.is_open:
         main.skip_to_end()
         Agent(main.session, SIDE_CALLS).skip_to_end()
+        totals.start(main.session, event.get("source"))
     return {}
 
 
@@ -145,6 +146,13 @@ def stop(lane: Agent, event: Json) -> Json:
     return {}
 
 
+def message_display(lane: Agent, event: Json) -> Json:
+    """A headless run's result is its last reply as displayed, and nothing else tells of a stop."""
+    if lane.agent == MAIN and lane.is_open and event.get("final") and (stop := lane.turn.stop):
+        return specific(event, displayContent=f"{event['delta']}\n\n{stop.marker}".lstrip())
+    return {}
+
+
 def stop_failure(lane: Agent, event: Json) -> Json:
     lane.end("error")
     return {}
@@ -152,6 +160,9 @@ def stop_failure(lane: Agent, event: Json) -> Json:
 
 def session_end(main: Agent, event: Json) -> Json:
     main.end_all()
+    for call in totals.missing(main.session):
+        Agent(main.session, SIDE_CALLS).charge_call({**call, "key": new_key(), "at": timestamp()})
+    _collect_side_calls(main.session)
     main.forget_ended_subagents()
     if not main.entry.get("carried"):
         main.session.forget()
@@ -170,6 +181,7 @@ HANDLERS = {
     "SubagentStart": subagent_start,
     "SubagentStop": stop,
     "Stop": stop,
+    "MessageDisplay": message_display,
     "StopFailure": stop_failure,
     "SessionEnd": session_end,
 }
@@ -179,7 +191,7 @@ class ClaudeCode(Adapter):
     host = "claude-code"
     lane = Agent
     handlers = HANDLERS
-    unseen_events = ("SessionEnd", "StopFailure", "SubagentStart")
+    unseen_events = ("SessionEnd", "StopFailure", "SubagentStart", "MessageDisplay")
 
     def host_pid(self) -> int:
         text = os.environ.get("CLAUDE_PID", "")

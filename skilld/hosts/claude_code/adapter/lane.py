@@ -13,6 +13,7 @@ from __future__ import annotations
 
 from ....client.link import is_set
 from ...hooks.lane import MAIN, Lane
+from . import totals
 from .transcript import News
 
 TYPE_CHECKING = False
@@ -23,12 +24,6 @@ if TYPE_CHECKING:
 # The host files compaction and its other calls outside the conversation as a subagent's.
 SIDE_CALLS = "model-calls"
 _CLOUDS = {"BEDROCK": "aws", "VERTEX": "google", "FOUNDRY": "azure"}
-_COUNTERS = (
-    "input_tokens",
-    "cache_read_input_tokens",
-    "cache_creation_input_tokens",
-    "output_tokens",
-)
 
 
 class Agent(Lane):
@@ -49,7 +44,7 @@ class Agent(Lane):
                 self.turn.paste(skill)
             entry["body_tokens"] = entry.get("body_tokens", 0) + news.body_tokens
         for call in news.calls:
-            self._charge(call)
+            self.charge_call(call)
         if news.sent_back_at:
             entry["called"] = max(news.sent_back_at, entry.get("called", ""))
             if news.sent_back_at >= entry.get("answered", ""):
@@ -68,16 +63,18 @@ class Agent(Lane):
     def _subagents(self) -> str:
         return f"{super().path.removesuffix('.jsonl')}/subagents"
 
-    def _charge(self, call: Json) -> None:
+    def charge_call(self, call: Json) -> None:
         entry, usage = self.entry, call["usage"]
         more = {"model": call["model"], "provider": provider(call["model"])}
+        more["host_cost_usd"] = call.get("host_cost_usd")
+        totals.count(self.session, call["model"], usage)
         if call.get("is_rest"):
             more["asked"] = entry.get("last_asked")
         body_tokens = entry.pop("body_tokens", 0)
         if body_tokens or self.agent == SIDE_CALLS:
             # A lane's first prompt is charged to nobody, apart from the bodies in it.
             more["tokens"] = body_tokens + usage["output_tokens"]
-        length = sum(count for name in _COUNTERS if isinstance(count := usage.get(name), int))
+        length = sum(count for name in totals.COUNTERS if isinstance(count := usage.get(name), int))
         entry["last_asked"] = self.charge(call["at"], call["key"], usage, length, **more)
 
 
