@@ -43,6 +43,8 @@ USAGE_PAUSE_SECONDS = 0.015
 MAX_USAGE_PAUSES = 25
 # The daemon remembers four calls of a turn, and would count an older one's usage as a new call.
 MAX_ASKED = 4
+# The daemon dates a line when it hears of it, and the line must still reach back to its call.
+DATING_MARGIN_SECONDS = 1.0
 
 
 class Superseded(Exception):
@@ -191,9 +193,8 @@ class Lane:
 
             # A call outside any turn gets a line of its own, dated so that an import knows it.
             self.begin()
-            self.entry["turn"].update(
-                has_ended=True, started=datetime.fromisoformat(at).timestamp()
-            )
+            started = datetime.fromisoformat(at).timestamp() - DATING_MARGIN_SECONDS
+            self.entry["turn"].update(has_ended=True, started=started)
         entry = self.entry
         if "asked" not in call:
             # Under its own key, which no request had, it counts as a call that was made unasked.
