@@ -1,4 +1,4 @@
-"""`skilld suggest`: budgets from each skill's history, as TOML to paste."""
+"""`skilld suggest`: budgets and caps from history, as TOML to paste."""
 
 import argparse
 from typing import Final
@@ -10,10 +10,9 @@ from skilld.cli.shared.past_runs import NO_RUNS, read_past
 from skilld.cli.shared.selection import add_selection
 from skilld.config.file import load_config
 from skilld.errors import UsageError
-from skilld.history.suggest import as_toml, suggest
+from skilld.history.suggest import DEFAULT_HEADROOM, DEFAULT_MIN_RUNS, suggest
+from skilld.history.suggest_text import as_toml
 
-DEFAULT_MIN_RUNS: Final = 5
-DEFAULT_HEADROOM: Final = 1.5
 MAX_HEADROOM: Final = 100
 
 
@@ -23,7 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         type=parse_whole,
         default=DEFAULT_MIN_RUNS,
         metavar="N",
-        help=f"good runs that a skill needs (default: {DEFAULT_MIN_RUNS})",
+        help=f"good runs, or days, that a limit needs (default: {DEFAULT_MIN_RUNS})",
     )
     parser.add_argument(
         "--headroom",
@@ -40,12 +39,14 @@ def run(args: argparse.Namespace) -> int:
     if not 1 <= args.headroom <= MAX_HEADROOM:
         raise UsageError(f"--headroom is a factor from 1 to {MAX_HEADROOM}, such as 1.5")
     config, min_runs = load_config(args.config), max(1, args.min_runs)
-    roots = read_past(args, config)
-    found = suggest(roots, min_runs, args.headroom)
+    with read_past(args, config) as roots:
+        found = suggest(roots, config.timezone, min_runs, args.headroom)
     if args.json:
         print_json(found)
-    elif found.suggestions or found.too_few_runs:
+    elif found.suggestions or found.too_few_runs or found.jobs or found.caps:
         print("\n".join(as_toml(found, config, min_runs, args.headroom)))
     else:
-        print("#", "None of the past runs used a skill." if roots else NO_RUNS)
+        print(
+            "#", "There is too little history to judge by (see --min-runs)." if roots else NO_RUNS
+        )
     return 0

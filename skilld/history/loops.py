@@ -11,6 +11,7 @@ from skilld.model import Record
 from skilld.text import counted
 
 MAX_LISTED: Final = 1000
+UNEXPLAINED: Final = "Its turn had stopped bringing anything new."
 _ADVICE: Final = " Stop and hand in what you have."
 
 
@@ -40,7 +41,7 @@ class Loops:
         if not looping:
             return
         first = max(looping, key=lambda line: (line.message is not None, line.parent is None))
-        message = without_advice(first.message or "It was going nowhere.")
+        message = without_advice(first.message or UNEXPLAINED)
         whose = first.conversation or first.lane, first.job, first.project
         tokens = sum(line.would_save_tokens for line in looping)
         cost_usd = round(sum(line.would_save_usd for line in looping), 9)

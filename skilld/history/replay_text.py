@@ -1,40 +1,42 @@
 """A replay's findings, as text and as JSON."""
 
+import json
 import textwrap
-from collections import defaultdict
 from collections.abc import Iterator
 from typing import Final
 
+from msgspec import structs, to_builtins
+
 from skilld import figures
 from skilld.config import Config
-from skilld.history.reading import plausible
-from skilld.history.replay import Replay, Stopped
-from skilld.history.spends import price, total_of
+from skilld.history.replay import Replay
+from skilld.history.spends import price
+from skilld.history.stops import Stops
 from skilld.model import Spend
 from skilld.report import layout
 from skilld.tables import more, table
 from skilld.text import counted, plain
-from skilld.timestamps import timestamp
 
 _PROSE_WIDTH: Final = 100
-_ADVICE: Final = " Stop and hand in what you have."
 
 
 def render(replay: Replay, config: Config, width: int, top: int) -> Iterator[str]:
-    spent, saved, good = replay.spent, replay.saved, _good(replay)
+    spent, total = replay.spent, replay.stops.total
     yield f"Replayed {counted(replay.runs, 'run')}: {_amounts(spent)}."
-    if replay.stopped:
+    if total.runs:
         yield (
-            f"This policy would have stopped {counted(len(replay.stopped), 'run')}, "
-            f"{len(good):,} of which ended well."
+            f"This policy would have stopped {counted(total.runs, 'run')}, "
+            f"{total.good_runs:,} of which ended well."
         )
-        yield f"It would have saved about {_amounts(saved, spent)}."
-        yield from ("", *_by_skill(replay, top))
+        yield f"It would have saved about {_amounts(total.saved, spent)}."
+        yield from ("", *_by_skill(replay.stops, top))
     else:
         yield "This policy would have stopped none of them, and saved nothing."
-    if good:
+    if replay.loops.count:
+        yield from ("", *map(plain, replay.loops.describe(top)))
+    if total.good_runs:
         yield from ("", "Good runs that it would have stopped, latest first", "")
-        yield from _good_runs(good, width, top)
+        yield from _good_runs(replay.stops, width, top)
     yield from ("", "What history cannot tell", "")
     for limit in unknowns(replay, config):
         yield from textwrap.wrap(
@@ -42,28 +44,22 @@ def render(replay: Replay, config: Config, width: int, top: int) -> Iterator[str
         )
 
 
-def as_json(replay: Replay, config: Config) -> dict[str, object]:
-    return {
+def json_lines(replay: Replay, config: Config) -> Iterator[str]:
+    """One object, a line at a time, since `stopped` can be too long to hold."""
+    total = replay.stops.total
+    summary = {
         "runs": replay.runs,
         "spent": _spend_json(replay.spent),
-        "saved": _spend_json(replay.saved),
-        "good_runs_stopped": len(_good(replay)),
-        "stopped": [
-            {
-                "run": each.run.id,
-                "t": _ended(each),
-                "skill": each.run.skill,
-                "profile": each.run.profile,
-                "outcome": each.run.outcome,
-                "reason": each.reason,
-                "budget_field": each.budget_field,
-                "message": _why(each),
-                "saved": _spend_json(each.saved),
-            }
-            for each in replay.stopped
-        ],
+        "saved": _spend_json(total.saved),
+        "good_runs_stopped": total.good_runs,
+        "loops": to_builtins(replay.loops.costliest()),
         "cannot_tell": list(unknowns(replay, config)),
     }
+    yield json.dumps(summary, indent=2).removesuffix("\n}") + ',\n  "stopped": ['
+    for number, each in enumerate(replay.stops, 1):
+        text = json.dumps(structs.asdict(each) | {"saved": _spend_json(each.saved)})
+        yield f"    {text}," if number < total.runs else f"    {text}"
+    yield "  ]\n}"
 
 
 def unknowns(replay: Replay, config: Config) -> Iterator[str]:
@@ -73,9 +69,10 @@ def unknowns(replay: Replay, config: Config) -> Iterator[str]:
     )
     yield "Whether a run that ended well was useful, or whether a stopped one would be tried again."
     yield (
-        "Who would have waited for whom: slots, locks and priorities are not replayed, and neither "
-        "are loop detection and skill loading."
+        "Who would have waited for whom: slots, locks, priorities, providers' limits and quotas "
+        "are not replayed, and neither is skill loading."
     )
+    yield "What other [loops] settings would find. Loops are those that the ledger marks."
     if replay.runs_cut_short:
         yield (
             f"What {counted(replay.runs_cut_short, 'run')} stopped or refused at the time would "
@@ -84,57 +81,38 @@ def unknowns(replay: Replay, config: Config) -> Iterator[str]:
     if replay.estimated_runs:
         yield f"The exact spend of {counted(replay.estimated_runs, 'run')} with estimated figures."
     if replay.spent.unpriced_calls:
-        yield (
-            f"The price of {counted(replay.spent.unpriced_calls, 'call')} to unknown models, which "
-            "no limit in dollars counted."
-        )
+        yield (f"The price of {counted(replay.spent.unpriced_calls, 'call')} to unknown models.")
     if any(cap.scope == "fleet" for cap in config.caps):
         yield "What other machines drew on the fleet's caps."
 
 
-def _by_skill(replay: Replay, top: int) -> list[str]:
-    groups: defaultdict[str | None, list[Stopped]] = defaultdict(list)
-    for each in replay.stopped:
-        groups[each.run.skill].append(each)
-    saved = {skill: total_of(each.saved for each in group) for skill, group in groups.items()}
-    ranked = sorted(groups, key=lambda key: (-saved[key].cost_nano_usd, -saved[key].tokens))
+def _by_skill(stops: Stops, top: int) -> list[str]:
+    ranked = sorted(
+        stops.by_skill.items(),
+        key=lambda item: (-item[1].saved.cost_nano_usd, -item[1].saved.tokens),
+    )
     rows = [
         (
             layout.name(skill, "skill"),
-            len(groups[skill]),
-            sum(each.run.outcome == "ok" for each in groups[skill]),
-            saved[skill].tokens,
-            price(saved[skill]),
+            each.runs,
+            each.good_runs,
+            each.saved.tokens,
+            price(each.saved),
         )
-        for skill in ranked
+        for skill, each in ranked[: top or None]
     ]
     titles = ("skill", "stopped", "good", "tokens saved", "cost saved")
-    shown = rows[: top or None]
-    return [*table(titles, shown, figures={"cost saved"}), *more(len(rows) - len(shown))]
+    return [*table(titles, rows, figures={"cost saved"}), *more(len(ranked) - len(rows))]
 
 
-def _good_runs(good: list[Stopped], width: int, top: int) -> Iterator[str]:
-    latest = sorted(good, key=lambda each: -each.run.end_ms)
-    shown = latest[: top or None]
-    for each in shown:
-        yield f"{_ended(each)[:16]}Z  {layout.name(each.run.skill, 'skill')}  {plain(each.run.id)}"
+def _good_runs(stops: Stops, width: int, top: int) -> Iterator[str]:
+    for each in stops.latest_good(top):
+        name = plain(each.job) if each.job and not each.skill else layout.name(each.skill, "skill")
+        yield f"{each.t[:16]}Z  {name}  {plain(each.run)}"
         yield from textwrap.wrap(
-            plain(_why(each)), width, initial_indent="  ", subsequent_indent="  "
+            plain(each.message), width, initial_indent="  ", subsequent_indent="  "
         )
-    yield from more(len(latest) - len(shown))
-
-
-def _good(replay: Replay) -> list[Stopped]:
-    return [each for each in replay.stopped if each.run.outcome == "ok"]
-
-
-def _why(stopped: Stopped) -> str:
-    """The kernel's message, without its advice to the model."""
-    return stopped.message.partition(_ADVICE)[0]
-
-
-def _ended(stopped: Stopped) -> str:
-    return timestamp(plausible(stopped.run.end_ms) / 1000)
+    yield from more(max(0, stops.total.good_runs - top) if top else 0)
 
 
 def _amounts(spend: Spend, whole: Spend | None = None) -> str:

@@ -13,17 +13,17 @@ from typing import Final, Literal, NamedTuple
 
 from msgspec import structs
 
-from skilld.history.past import PastRun
+from skilld.history.run_trees import PastRun
 from skilld.history.spends import part_of
 from skilld.model import Spend
 
 # A run with more calls of one kind has them replayed several at a time.
-MAX_STEPS: Final = 10_000
+MAX_CALLS: Final = 10_000
 # For a client that reported tokens and never marked its calls.
-UNMARKED_STEPS: Final = 20
+UNMARKED_CALLS: Final = 20
 
 
-class Step(NamedTuple):
+class Request(NamedTuple):
     at_ms: int
     run: PastRun
     kind: Literal["admit", "spend", "finish"]
@@ -40,37 +40,39 @@ class Schedule:
         self._fine = fine
         self._spans_ms: dict[PastRun, int] = {}
 
-    def steps(self, run: PastRun, start_ms: int) -> Iterator[Step]:
-        yield Step(start_ms, run, "admit")
+    def requests(self, run: PastRun, start_ms: int) -> Iterator[Request]:
+        yield Request(start_ms, run, "admit")
         own_ms = self._own_ms(run)
-        yield from self._own_steps(run, start_ms, own_ms)
+        yield from self._own_requests(run, start_ms, own_ms)
         free_ms: Counter[str | None] = Counter()
         branches = []
         for child in _called(run):
-            branches.append(self.steps(child, start_ms + own_ms + free_ms[child.lane]))
+            branches.append(self.requests(child, start_ms + own_ms + free_ms[child.lane]))
             free_ms[child.lane] += self._span_ms(child)
         now_ms = start_ms + own_ms + max(free_ms.values(), default=0)
         for follower in _followers(run):
-            branches.append(self.steps(follower, now_ms))
+            branches.append(self.requests(follower, now_ms))
             now_ms += self._span_ms(follower)
-        # Steps of one moment come in the order of their branches, so these start while it is live.
+        # Requests of one moment come in their branches' order, so these start while it is live.
         detached = [
-            self.steps(child, start_ms + own_ms) for child in run.children if child.detached
+            self.requests(child, start_ms + own_ms) for child in run.children if child.detached
         ]
-        yield from merge(*detached, *branches, [Step(now_ms, run, "finish")], key=_time)
+        yield from merge(*detached, *branches, [Request(now_ms, run, "finish")], key=_time)
 
-    def _own_steps(self, run: PastRun, start_ms: int, own_ms: int) -> Iterator[Step]:
+    def _own_requests(self, run: PastRun, start_ms: int, own_ms: int) -> Iterator[Request]:
+        spend = run.until_loop()
         if not self._fine:
-            return iter([Step(start_ms + own_ms, run, "spend", run.spend)])
-        billed, tools = structs.replace(run.spend, tool_calls=0), run.spend.tool_calls
-        calls = billed.model_calls or (UNMARKED_STEPS if billed != Spend() else 0)
+            return iter([Request(start_ms + own_ms, run, "spend", spend)])
+        billed, tools = structs.replace(spend, tool_calls=0), spend.tool_calls
+        calls = billed.model_calls or (UNMARKED_CALLS if billed != Spend() else 0)
         # A model call comes before the tool calls that it asks for.
-        parts = sorted(
-            [*_spread(billed, calls, 0), *_spread(Spend(tool_calls=tools), tools, 0.5)],
+        parts = merge(
+            _spread(billed, calls, 0),
+            _spread(Spend(tool_calls=tools), tools, 0.5),
             key=itemgetter(0),
         )
         return (
-            Step(start_ms + min(int(own_ms * along), own_ms), run, "spend", part)
+            Request(start_ms + min(int(own_ms * along), own_ms), run, "spend", part)
             for along, part in parts
         )
 
@@ -82,7 +84,7 @@ class Schedule:
 
     def _own_ms(self, run: PastRun) -> int:
         """A line's wall time includes that of the runs that drew on its budget."""
-        sponsored_ms = sum(later.wall_ms for later in _chain(run) if later.sponsor == run.id)
+        sponsored_ms = sum(later.wall_ms for later in _chain(run) if later.payer == run.run)
         return max(0, run.wall_ms - self._called_ms(run) - sponsored_ms)
 
     def _called_ms(self, run: PastRun) -> int:
@@ -92,10 +94,10 @@ class Schedule:
         return max(by_lane.values(), default=0)
 
 
-def _spread(spend: Spend, count: int, offset: float) -> list[tuple[float, Spend]]:
+def _spread(spend: Spend, count: int, offset: float) -> Iterator[tuple[float, Spend]]:
     """Equal parts, each with how far along the run it comes."""
-    count = min(count, MAX_STEPS)
-    return [((index + offset) / count, part_of(spend, index, count)) for index in range(count)]
+    count = min(count, MAX_CALLS)
+    return (((index + offset) / count, part_of(spend, index, count)) for index in range(count))
 
 
 def _called(run: PastRun) -> list[PastRun]:

@@ -41,6 +41,11 @@ def beyond(spend: Spend, counted: Spend) -> Spend:
     return Spend(*(max(0, ours - theirs) for ours, theirs in pairs))
 
 
+def scaled(spend: Spend, part: int, whole: int) -> Spend:
+    """That share of each counter, rounded down."""
+    return Spend(*(count * min(part, whole) // (whole or 1) for count in structs.astuple(spend)))
+
+
 def within(spend: Spend, most: Spend) -> Spend:
     """`spend`, with no counter above that of `most`."""
     return Spend(*map(min, structs.astuple(spend), structs.astuple(most)))

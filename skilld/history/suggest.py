@@ -1,41 +1,47 @@
-"""Proposes a budget for each skill, from what its good runs needed."""
+"""Proposes budgets and caps, from what good runs and ordinary days needed."""
 
-import glob
 import math
-import re
 import statistics
+from array import array
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Sequence
+from datetime import date, datetime
 from decimal import ROUND_CEILING, Decimal
-from typing import Final, NamedTuple
+from typing import Final, Literal, NamedTuple
+from zoneinfo import ZoneInfo
 
 from msgspec import Struct
 
-from skilld.config import Config
-from skilld.history.past import PastRun
+from skilld.history.reading import plausible
+from skilld.history.run_trees import PastRun, start_ms_of
+from skilld.history.spends import total_of
 from skilld.model import NANO_PER_USD, Spend
-from skilld.text import counted
 
 PERCENTILE: Final = 95
-_BARE_KEY: Final = re.compile(r"[A-Za-z0-9_-]+")
+DEFAULT_MIN_RUNS: Final = 5
+DEFAULT_HEADROOM: Final = 1.5
+# A cap is in dollars unless more of the calls than this have no price.
+MAX_UNPRICED_SHARE: Final = 0.05
+# With more in one day, a conversation may be taken for two.
+MAX_OPEN_CONVERSATIONS: Final = 100_000
 
 
 class _Measure(NamedTuple):
-    # What a run used, or `None` if its line cannot say.
-    read: Callable[[PastRun, Spend], float | None]
-    # A skill that has hardly used a thing so far must still be able to use a little.
+    # What a run used, or NaN if its line cannot say.
+    read: Callable[[PastRun, Spend], float]
+    # Work that has hardly used a thing so far must still be able to use a little.
     least: float
     most: float
 
 
-def _cost_usd(_: PastRun, drawn: Spend) -> float | None:
+def _cost_usd(_: PastRun, drawn: Spend) -> float:
     is_priced = drawn.cost_nano_usd and not drawn.unpriced_calls
-    return drawn.cost_nano_usd / NANO_PER_USD if is_priced else None
+    return drawn.cost_nano_usd / NANO_PER_USD if is_priced else math.nan
 
 
-def _wall_seconds(run: PastRun, _: Spend) -> float | None:
+def _wall_seconds(run: PastRun, _: Spend) -> float:
     """A transcript's times include waiting for a person, which a budget does not count."""
-    return None if run.imported else run.wall_ms / 1000
+    return math.nan if run.source == "import" else run.wall_ms / 1000
 
 
 _MEASURES: Final = {
@@ -44,6 +50,7 @@ _MEASURES: Final = {
     "max_wall_seconds": _Measure(_wall_seconds, 60, 10**9),
     "max_cost_usd": _Measure(_cost_usd, 0.05, 10**9),
 }
+_CAP_BOUNDS: Final = {"max_cost_usd": (1, 10**9), "max_billed_tokens": (10**6, 10**15)}
 
 
 class Evidence(Struct):
@@ -53,8 +60,11 @@ class Evidence(Struct):
     most: float
 
 
-class Suggestion(Struct):
-    skill: str
+class Suggestion(Struct, kw_only=True, omit_defaults=True):
+    """A budget for a skill or for a job."""
+
+    skill: str | None = None
+    job: str | None = None
     budget: dict[str, float]
     evidence: dict[str, Evidence]
     good_runs: int
@@ -64,97 +74,156 @@ class Suggestion(Struct):
     estimated: bool
 
 
+class CapSuggestion(Struct):
+    """A daily cap. `evidence` is of days, or of each conversation's days."""
+
+    name: str
+    per: Literal["day"]
+    each: Literal["conversation"] | None
+    key: str
+    limit: float
+    evidence: Evidence
+    times_reached: int
+    # What was spent beyond it, in the unit of `key`.
+    excess: float
+
+
 class Suggestions(Struct):
     suggestions: list[Suggestion]
     too_few_runs: list[str]
+    jobs: list[Suggestion]
+    caps: list[CapSuggestion]
 
 
-def suggest(roots: Iterable[PastRun], min_runs: int, headroom: float) -> Suggestions:
-    """Each limit is the 95th percentile of the runs that ended `ok`, times `headroom`."""
-    by_skill: defaultdict[str, list[PastRun]] = defaultdict(list)
-    for run in (run for root in roots for run in root.tree()):
-        if run.skill is not None:
-            by_skill[run.skill].append(run)
-    found = Suggestions([], [])
-    for skill, runs in sorted(by_skill.items()):
-        if suggestion := _suggestion(skill, runs, min_runs, headroom):
+class _Runs:
+    """Those of one skill or job. For each measure, what each good run used."""
+
+    def __init__(self) -> None:
+        self.amounts = {name: array("d") for name in _MEASURES}
+        self.cut_short, self.is_estimated = 0, False
+
+    def add(self, runs: list[PastRun], drawn: Spend) -> None:
+        """One run, which for a job is a whole tree."""
+        self.cut_short += any(run.outcome == "budget_exceeded" for run in runs)
+        if all(run.is_good or (run.outcome == "refused" and run is not runs[0]) for run in runs):
+            self.is_estimated = self.is_estimated or any(run.estimated for run in runs)
+            for name, measure in _MEASURES.items():
+                self.amounts[name].append(measure.read(runs[0], drawn))
+
+
+class _Totals:
+    """What each of many days or conversations spent."""
+
+    def __init__(self) -> None:
+        self.amounts = {key: array("d") for key in _CAP_BOUNDS}
+        self._open: dict[str, tuple[int, int]] = {}
+
+    def add(self, name: str, spend: Spend) -> None:
+        cost, tokens = self._open.get(name, (0, 0))
+        self._open[name] = cost + spend.cost_nano_usd, tokens + spend.billed_tokens
+        if len(self._open) > MAX_OPEN_CONVERSATIONS:
+            self.end_day()
+
+    def end_day(self) -> None:
+        for cost, tokens in self._open.values():
+            if cost:
+                self.amounts["max_cost_usd"].append(cost / NANO_PER_USD)
+            if tokens:
+                self.amounts["max_billed_tokens"].append(tokens)
+        self._open.clear()
+
+
+def suggest(
+    roots: Iterable[PastRun],
+    timezone: str | None = None,
+    min_runs: int = DEFAULT_MIN_RUNS,
+    headroom: float = DEFAULT_HEADROOM,
+) -> Suggestions:
+    """Each limit is a 95th percentile times `headroom`. `roots` come oldest first."""
+    skills: defaultdict[str, _Runs] = defaultdict(_Runs)
+    jobs: defaultdict[str, _Runs] = defaultdict(_Runs)
+    days, conversations, whole, today = _Totals(), _Totals(), Spend(), date.min
+    zone = ZoneInfo(timezone) if timezone else None
+    for root in roots:
+        runs = list(root.tree())
+        for run in runs:
+            if run.skill is not None:
+                skills[run.skill].add([run], run.drawn())
+        spend = total_of(run.until_loop() for run in runs)
+        if root.job is not None:
+            jobs[root.job].add(runs, spend)
+        day = datetime.fromtimestamp(plausible(start_ms_of(root)) / 1000, zone).date()
+        if day > today:
+            today = day
+            days.end_day()
+            conversations.end_day()
+        whole.add(spend)
+        days.add("", spend)
+        if root.conversation is not None:
+            conversations.add(root.conversation, spend)
+
+    found = Suggestions([], [], [], [])
+    for skill, used in sorted(skills.items()):
+        if suggestion := _budget(used, min_runs, headroom):
+            suggestion.skill = skill
             found.suggestions.append(suggestion)
         else:
             found.too_few_runs.append(skill)
+    for job, used in sorted(jobs.items()):
+        if suggestion := _budget(used, min_runs, headroom):
+            suggestion.job = job
+            found.jobs.append(suggestion)
+    is_priced = whole.unpriced_calls <= MAX_UNPRICED_SHARE * whole.model_calls
+    key = "max_cost_usd" if whole.cost_nano_usd and is_priced else "max_billed_tokens"
+    for totals in (days, conversations):
+        totals.end_day()
+        if len(totals.amounts[key]) >= min_runs:
+            found.caps.append(_cap(totals.amounts[key], key, headroom, totals is conversations))
     return found
 
 
-def _suggestion(
-    skill: str, runs: list[PastRun], min_runs: int, headroom: float
-) -> Suggestion | None:
-    good = [(run, run.drawn()) for run in runs if run.outcome == "ok"]
-    budget, evidence, stopped = {}, {}, set()
+def _budget(runs: _Runs, min_runs: int, headroom: float) -> Suggestion | None:
+    budget, evidence = {}, {}
+    is_stopped = bytearray(len(runs.amounts["max_tokens"]))
     for name, measure in _MEASURES.items():
-        used = {
-            run: amount for run, drawn in good if (amount := measure.read(run, drawn)) is not None
-        }
-        if len(used) < min_runs:
+        known = sorted(amount for amount in runs.amounts[name] if not math.isnan(amount))
+        if len(known) < min_runs:
             continue
-        amounts = sorted(used.values())
-        p95 = amounts[math.ceil(len(amounts) * PERCENTILE / 100) - 1]
-        budget[name] = limit = _round_up(min(max(p95 * headroom, measure.least), measure.most))
-        if name != "max_cost_usd":
-            budget[name] = limit = math.ceil(limit)
-        evidence[name] = Evidence(len(amounts), statistics.median(amounts), p95, amounts[-1])
-        stopped |= {run for run, amount in used.items() if amount > limit}
+        evidence[name] = _evidence(known)
+        budget[name] = _limit(name, evidence[name].p95 * headroom, measure.least, measure.most)
+        for number, amount in enumerate(runs.amounts[name]):
+            is_stopped[number] |= amount > budget[name]
     if not budget:
         return None
-    cut_short = sum(run.outcome == "budget_exceeded" for run in runs)
-    estimated = any(run.estimated for run, _ in good)
-    return Suggestion(skill, budget, evidence, len(good), len(stopped), cut_short, estimated)
-
-
-def _round_up(amount: float) -> float:
-    """To two significant digits: more would claim a precision that history lacks."""
-    exact = Decimal(f"{amount:.12g}")
-    return float(exact.quantize(Decimal(1).scaleb(exact.adjusted() - 1), ROUND_CEILING))
-
-
-def as_toml(found: Suggestions, config: Config, min_runs: int, headroom: float) -> Iterator[str]:
-    yield f"# Each limit is the {PERCENTILE}th percentile of the good runs, times {headroom:g}."
-    yield "# Add these to skilld.toml, and try them first with `skilld replay --config FILE`."
-    for suggestion in found.suggestions:
-        yield ""
-        yield from _table(suggestion, config)
-    if found.too_few_runs:
-        yield ""
-        yield f"# Under {counted(min_runs, 'good run')}, too few to judge by (see --min-runs):"
-        yield from (f"#   {_key(skill)}" for skill in found.too_few_runs)
-
-
-def _table(suggestion: Suggestion, config: Config) -> Iterator[str]:
-    yield (
-        f"# This would have stopped {suggestion.good_runs_stopped:,} of "
-        f"{counted(suggestion.good_runs, 'good run')}."
+    return Suggestion(
+        budget=budget,
+        evidence=evidence,
+        good_runs=len(is_stopped),
+        good_runs_stopped=sum(is_stopped),
+        runs_cut_short=runs.cut_short,
+        estimated=runs.is_estimated,
     )
-    if suggestion.estimated:
-        yield "# Some of the figures are estimates."
-    if suggestion.runs_cut_short:
-        yield (
-            f"# A budget or cap cut {counted(suggestion.runs_cut_short, 'other run')} short, "
-            "so the skill may need more."
+
+
+def _cap(amounts: Sequence[float], key: str, headroom: float, is_each: bool) -> CapSuggestion:
+    evidence = _evidence(sorted(amounts))
+    limit = _limit(key, evidence.p95 * headroom, *_CAP_BOUNDS[key])
+    over = [amount - limit for amount in amounts if amount > limit]
+    if is_each:
+        return CapSuggestion(
+            "each-conversation", "day", "conversation", key, limit, evidence, len(over), sum(over)
         )
-    if suggestion.skill in config.skills:
-        yield "# Your configuration has this skill already: replace any budget that it sets."
-    yield f"[skills.{_key(glob.escape(suggestion.skill))}.budget]"
-    settings = {name: f"{name} = {limit:_}" for name, limit in suggestion.budget.items()}
-    width = max(map(len, settings.values()))
-    for name, seen in suggestion.evidence.items():
-        median, p95, most = map(_figure, (seen.median, seen.p95, seen.most))
-        yield f"{settings[name]:<{width}}  # median {median}, p95 {p95}, most {most}"
+    return CapSuggestion("daily", "day", None, key, limit, evidence, len(over), sum(over))
 
 
-def _figure(amount: float) -> str:
-    return f"{amount:,.0f}" if amount >= 100 else f"{amount:.3g}"
+def _evidence(ordered: list[float]) -> Evidence:
+    p95 = ordered[math.ceil(len(ordered) * PERCENTILE / 100) - 1]
+    figures = statistics.median(ordered), p95, ordered[-1]
+    return Evidence(len(ordered), *(int(each) if each.is_integer() else each for each in figures))
 
 
-def _key(name: str) -> str:
-    if _BARE_KEY.fullmatch(name):
-        return name
-    safe = (c if c.isprintable() and c not in '"\\' else f"\\U{ord(c):08X}" for c in name)
-    return f'"{"".join(safe)}"'
+def _limit(key: str, amount: float, least: float, most: float) -> float:
+    """Rounded up to two significant digits: more would claim a precision that history lacks."""
+    exact = Decimal(f"{min(max(amount, least), most):.12g}")
+    limit = float(exact.quantize(Decimal(1).scaleb(exact.adjusted() - 1), ROUND_CEILING))
+    return limit if key == "max_cost_usd" else math.ceil(limit)

@@ -1,14 +1,12 @@
 """Measures an import of generated transcripts: `python -m tests.history.import_memory`."""
 
 import argparse
-import os
-import subprocess
 import sys
 import tempfile
-import time
 
+from tests.history.peaks import peak_megabytes
 from tests.history.transcripts import START, Transcript
-from tests.support.daemon import SKILLD, Sandbox
+from tests.support.daemon import Sandbox
 
 TARGET_MEGABYTES = 150
 
@@ -40,17 +38,8 @@ def main():
         box = Sandbox(folder)
         sizes = (args.megabytes * 10**6, args.file_megabytes * 10**6, args.result_bytes)
         print(f"{generate(box.home, *sizes):,} calls generated")
-        peaks = []
-        for attempt in ("first", "repeated"):
-            began = time.monotonic()
-            child = subprocess.Popen([*SKILLD, "import", "claude-code"], env=box.env)
-            _, status, used = os.wait4(child.pid, 0)
-            assert status == 0
-            peaks.append(used.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 10**6)
-            print(
-                f"{attempt} import: peak {peaks[-1]:.0f} MB, {time.monotonic() - began:.1f} s, "
-                f"{used.ru_utime + used.ru_stime:.1f} s of CPU"
-            )
+        # The second finds everything counted.
+        peaks = [peak_megabytes(box, "import", "claude-code") for _ in range(2)]
     return max(peaks) >= TARGET_MEGABYTES
 
 

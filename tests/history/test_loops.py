@@ -20,6 +20,11 @@ def test_a_build_retried_81_times_is_found_by_import_and_by_replay(box, skilld):
     loop, honest = box.ledger()
     assert (loop["would_stop"], honest.get("would_stop")) == ("loop", None)
     assert loop["would_save_usd"] == pytest.approx((82 - 32) * CALL_USD)
+    replayed = skilld("replay", "--json")
+    assert [each["run"] for each in replayed["loops"]] == [loop["run"]]
+    assert (replayed["saved"]["model_calls"], replayed["good_runs_stopped"]) == (50, 0)
+    assert replayed["saved"]["cost_usd"] == loop["would_save_usd"]
+    assert "Bash keeps failing" in skilld("replay")
     assert "no rule" not in (box.state / "accounting.jsonl").read_text()
 
 

@@ -7,6 +7,7 @@ import pytest
 from tests.support.claude_code import ClaudeCode
 from tests.support.hermes import Hermes
 from tests.support.model_server import ModelServer, billed, say, steps, together, use
+from tests.support.released import as_released
 
 pytestmark = pytest.mark.integration
 
@@ -67,13 +68,6 @@ def skills(ledger):
     return sorted(line["skill"] for line in ledger if line["skill"])
 
 
-def import_live_work_into_an_empty_ledger(sandbox, host):
-    sandbox.stop()
-    live = sandbox.ledger()
-    sandbox.state.rename(sandbox.folder / "live-state")
-    return live, import_twice(sandbox, host)
-
-
 def test_claude_codes_files_give_what_the_model_billed(sandbox, claude):
     claude, model = claude
     claude.ask("Hello")
@@ -98,30 +92,26 @@ def test_hermes_database_gives_what_the_model_billed(sandbox, hermes):
     assert skills(line for line in ledger if line["origin"] == "cron") == ["alpha", "beta"]
 
 
-def test_claude_code_turns_before_and_after_attaching_each_count_once(sandbox, claude):
+def test_claude_code_turns_that_the_released_adapter_governed_count_once(sandbox, claude):
     claude, model = claude
     claude.ask("Hello")
-    sandbox.serve(discover=True)
-    claude.attach()
+    with as_released():
+        sandbox.serve(discover=True)
+        claude.attach()
     claude.ask("/beta", "--continue")
-    claude.ask("Hello")
     claude.ask("/compact", "--continue")
-    assert billed(import_twice(sandbox, "claude-code")) == model.reported()
-    both, imported = import_live_work_into_an_empty_ledger(sandbox, "claude-code")
-    assert {line.get("source", "live") for line in both} >= {"live", "import"}
-    assert billed(imported) == model.reported()
-    assert skills(imported) == skills(line for line in both if line.get("source") != "late")
+    ledger = import_twice(sandbox, "claude-code")
+    assert billed(ledger) == model.reported()
+    assert {line.get("source", "live") for line in ledger} >= {"live", "import"}
 
 
-def test_hermes_turns_before_and_after_attaching_each_count_once(sandbox, hermes):
+def test_hermes_turns_that_the_released_adapter_governed_count_once(sandbox, hermes):
     hermes, model = hermes
     hermes.run("chat", "-Q", "-q", "Hello")
-    sandbox.serve(discover=True)
-    hermes.attach()
+    with as_released():
+        sandbox.serve(discover=True)
+        hermes.attach()
     hermes.run("chat", "-Q", "-q", "More", "--continue")
-    hermes.ask("Hello")
-    assert billed(import_twice(sandbox, "hermes")) == model.reported()
-    both, imported = import_live_work_into_an_empty_ledger(sandbox, "hermes")
-    assert {line.get("source", "live") for line in both} >= {"live", "import"}
-    assert billed(imported) == model.reported()
-    assert skills(imported) == skills(both)
+    ledger = import_twice(sandbox, "hermes")
+    assert billed(ledger) == model.reported()
+    assert {line.get("source", "live") for line in ledger} >= {"live", "import"}

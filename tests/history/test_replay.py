@@ -86,6 +86,44 @@ def test_a_daily_cap_turns_work_away_until_its_window_ends(replay):
     }
 
 
+def call(name, minute, usd=1, **fields):
+    return line(None, run=name, t=iso(START + minute * 60), model_calls=1, cost_usd=usd, **fields)
+
+
+def refused(result):
+    return {each["run"] for each in result["stopped"] if each["saved"]["model_calls"]}
+
+
+@pytest.mark.parametrize("field", ["host", "job", "conversation", "project", "provider", "model"])
+def test_a_cap_knows_whose_work_a_run_was(replay, field):
+    rule = f'each = "{field}"' if field == "conversation" else f'{field} = "/a"'
+    policy = f'[[caps]]\nname = "c"\nper = "5h"\nmax_cost_usd = 1\n{rule}\n'
+    lines = [call(f"{who}{at}", at, **{field: who}) for who in ("/a", "/b") for at in (0, 200, 400)]
+    del lines[4]
+    assert refused(replay(policy, *lines)) == {"/a200"}
+
+
+def test_a_cap_on_a_model_counts_only_its_part_of_a_run(replay):
+    models = {name: {"input_tokens": 10, "cost_nano_usd": 10**9} for name in "ab"}
+    both = {"input_tokens": 20, "model": "a", "models": models}
+    policy = '[[caps]]\nname = "c"\nper = "month"\nmodel = "b"\nmax_cost_usd = 1.5\n'
+    lines = [call("both", 0, 2, **both), call("fits", 1, model="b"), call("over", 2, model="b")]
+    assert refused(replay(policy, *lines)) == {"over"}
+
+
+def test_the_rules_for_jobs_and_for_a_profiles_skills_apply(replay):
+    policy = (
+        '[jobs.slow]\noverlap = "skip"\n[jobs.failing]\npause_after_failures = 2\n'
+        '[jobs.dear]\non_budget = "hold"\nbudget = { max_model_calls = 1 }\n'
+        "[profiles.ops.skills.a.budget]\nmax_model_calls = 0\n"
+    )
+    lines = [call(f"slow{at}", at, job="slow", wall_ms=90_000) for at in range(3)]
+    lines += [call(f"failing{at}", at, job="failing", outcome="error") for at in range(3)]
+    lines += [call("dear", 0, job="dear"), call("called", 0, parent="dear")]
+    lines += [line("a", run=name, profile=name, model_calls=1) for name in ("ops", "other")]
+    assert refused(replay(policy, *lines)) == {"slow1", "failing2", "called", "ops"}
+
+
 def test_manifests_tiers_and_origins_all_apply_even_in_observe_mode(box, replay):
     box.skill("written", "budget: {max_tokens: 0}")
     policy = (

@@ -4,7 +4,10 @@ import msgspec
 import pytest
 
 from skilld.config import Config
+from skilld.history.starter import suggest_caps
+from skilld.history.suggest_text import cap_toml
 from skilld.model import Manifest
+from tests.history.transcripts import START, iso
 from tests.support.ledger_lines import append, line
 
 
@@ -42,6 +45,7 @@ def test_a_budget_covers_callees_and_late_charges_but_not_followers(skilld, ledg
 
 def test_runs_that_did_not_end_well_are_no_evidence(skilld, ledger):
     append(ledger, *(line("a", 2000) for _ in range(5)), line("a", 9, outcome="budget_exceeded"))
+    append(ledger, line("a", 10**6, would_stop="loop"))
     append(ledger, *(line("b", outcome="error") for _ in range(5)))
     found = skilld("suggest", "--json")
     (a,) = found["suggestions"]
@@ -60,6 +64,33 @@ def test_any_name_stays_a_name_in_the_toml(skilld, ledger, name):
     text = skilld("suggest")
     assert (pasted(text, name).max_tokens, pasted(text, "ab").max_tokens) == (3000, None)
     assert "\x1b" not in text
+
+
+def test_a_history_without_skills_gets_caps_and_job_budgets_that_save_money(box, skilld, ledger):
+    def turn(day, lane, usd, **fields):
+        when = iso(START + day * 86_400)
+        return line(None, t=when, lane=f"hermes:{lane}", cost_usd=usd, model_calls=100, **fields)
+
+    for day in range(30):
+        append(ledger, turn(day, day, 1), turn(day, day, 1))
+        tick = turn(day, f"cron_ab12_20250601_{day:06}", 0.5, origin="cron")
+        append(ledger, turn(day, f"child{day}", 0.5, parent=tick["run"]), tick)
+    append(ledger, turn(7, "runaway", 100))
+    (policy := box.folder / "new.toml").write_text(text := skilld("suggest"))
+    config = msgspec.convert(tomllib.loads(text), Config)
+    caps = [(cap.each, cap.per, cap.max_cost_usd) for cap in config.caps]
+    assert caps == [(None, "day", 4.5), ("conversation", "day", 3)]
+    assert config.jobs["ab12"].budget.max_cost_usd == 1.5
+    assert skilld("replay", "--config", policy, "--json")["saved"]["cost_usd"] > 95
+    for cap in suggest_caps(box.state, Config()):
+        assert "\n".join(cap_toml(cap)) in text
+
+
+def test_caps_are_in_billed_tokens_where_calls_have_no_price(skilld, ledger):
+    unpriced = {"input_tokens": 10**7, "model_calls": 1, "unpriced_calls": 1}
+    append(ledger, *(line(None, t=iso(START + day * 86_400), **unpriced) for day in range(5)))
+    (cap,) = skilld("suggest", "--json")["caps"]
+    assert (cap["key"], cap["limit"]) == ("max_billed_tokens", 15_000_000)
 
 
 def test_an_empty_ledger_points_to_import(skilld):
