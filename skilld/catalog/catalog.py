@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from msgspec import structs
 
+from skilld.catalog import lock_paths
 from skilld.catalog.dependencies import find_cycles, starting_at
 from skilld.catalog.discovery import Absence, LeftOut
 from skilld.catalog.roots import Root
@@ -76,6 +77,14 @@ class Catalog:
             skill.name, self._with_own_names(skill.manifest, skill), holder.cycle_from(skill)
         )
 
+    def policy_in(self, config: Config, profile: str, workdir: str | None, name: str) -> Policy:
+        """The same for a run that is to be admitted, so with absolute paths to lock."""
+        policy = self.policy(name, lambda _: config.manifest_for(name, Manifest(), profile=profile))
+        if not policy.manifest.writes_to:
+            return policy
+        manifest = lock_paths.resolved(policy.manifest, workdir, config.lock_root)
+        return policy._replace(manifest=manifest)
+
     def name_of_file(self, path: str, workdir: str | None) -> str | None:
         """A name that leads to the skill whose SKILL.md a model reads by that path."""
         path = os.path.join(workdir or "/", os.path.expanduser(path))
@@ -126,17 +135,20 @@ class Catalog:
 
 
 def with_overrides(
-    scans: Sequence[RootScan], scanner: Scanner, config: Config
+    scans: Sequence[RootScan], scanner: Scanner, config: Config, profile: str | None
 ) -> tuple[RootScan, ...]:
-    """Apply the `[skills]` tables that name an alias, whose meaning depends on all the scans."""
+    """Apply what a file alone cannot settle: the profile's tables, and those that name an alias."""
     own_names = {skill.name for scan in scans for skill in scan.skills}
-    others = [name for name in config.skills if name not in own_names]
+    keys = dict.fromkeys(key for tables in config.skill_groups(profile).values() for key in tables)
+    others = [name for name in keys if name not in own_names]
     index = _index(_sort_out(scans)[0]) if others else {}
     aliases: dict[str, list[str]] = {}
     for name in others:
         if name in index:
             aliases.setdefault(index[name].path, []).append(name)
-    return tuple(scanner.with_aliases(scan, aliases) if aliases else scan for scan in scans)
+    if not aliases and profile is None:
+        return tuple(scans)
+    return tuple(scanner.with_tables(scan, aliases, profile) for scan in scans)
 
 
 def _sort_out(

@@ -25,7 +25,7 @@ def find_cycles(edges: Edges) -> dict[str, tuple[str, ...]]:
             steps = nx.bfs_edges(graph.subgraph(tangle), start)
             routes = {target: source for source, target in steps}
             last = next(node for node in (start, *routes) if graph.has_edge(node, start))
-            cycles |= dict.fromkeys(sorted(tangle), _cycle(start, last, routes))
+            cycles |= dict.fromkeys(sorted(tangle), closed_route(start, last, routes))
     reached = list(cycles)
     for node in reached:
         for dependant in graph.predecessors(node):
@@ -41,7 +41,8 @@ def starting_at(node: str, cycle: tuple[str, ...]) -> tuple[str, ...]:
     return (*cycle[start:-1], *cycle[: start + 1])
 
 
-def _cycle(start: str, last: str, routes: dict[str, str]) -> tuple[str, ...]:
+def closed_route(start: str, last: str, routes: dict[str, str]) -> tuple[str, ...]:
+    """From `start` to `last` and back to `start`. `routes` has the node before each."""
     backwards = [start, last]
     while backwards[-1] != start:
         backwards.append(routes[backwards[-1]])

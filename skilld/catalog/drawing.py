@@ -6,7 +6,9 @@ from typing import Final, Literal, NamedTuple
 import networkx as nx
 
 from skilld.catalog.catalog import Catalog
+from skilld.catalog.deadlocks import Deadlock, Wait, find_deadlocks
 from skilld.catalog.for_commands import chain
+from skilld.catalog.skill import Skill
 from skilld.text import plain
 
 
@@ -21,12 +23,19 @@ class Node(NamedTuple):
         return plain(self.name) + ("" if self.kind == "skill" else f" ({self.kind})")
 
 
+def _node(skill: Skill) -> Node:
+    return Node(skill.name, "skill", skill.real_path)
+
+
 class Drawing:
-    def __init__(self, catalogs: Iterable[Catalog]) -> None:
+    def __init__(self, catalogs: Iterable[Catalog], lock_root: str | None) -> None:
         self._graph: nx.DiGraph[Node] = nx.DiGraph()
         self._refused: dict[frozenset[str], tuple[tuple[str, ...], dict[str, None]]] = {}
+        self._deadlocks: dict[frozenset[Wait], Deadlock] = {}
         for catalog in catalogs:
             self._add(catalog)
+            for deadlock in find_deadlocks(catalog, lock_root).values():
+                self._deadlocks.setdefault(frozenset(deadlock.waits), deadlock)
         tangles = enumerate(nx.strongly_connected_components(self._graph))
         self._tangle = {node: number for number, tangle in tangles for node in tangle}
         self._ids = {node: f"n{number}" for number, node in enumerate(self._graph)}
@@ -45,7 +54,10 @@ class Drawing:
                 plain(f"Cycle: {chain(cycle)}"),
                 plain(f"  refuses: {', '.join(refused)}"),
             ]
-        return lines if self._refused else [*lines, "", "No cycles."]
+        for deadlock in self._deadlocks.values():
+            lines += ["", plain(f"Can deadlock: {chain(deadlock.cycle)}")]
+            lines += (plain(f"  {wait.story}") for wait in deadlock.waits)
+        return lines if self._refused or self._deadlocks else [*lines, "", "No cycles."]
 
     def dot(self) -> list[str]:
         styles = {
@@ -59,6 +71,8 @@ class Drawing:
             lines.append(f'  {node_id} [label="{label}" {styles[node.kind]}]')
         for source, target, in_cycle in self._edges():
             lines.append(f"  {source} -> {target}" + " [color=red penwidth=2]" * in_cycle)
+        for source, target in self._lock_waits():
+            lines.append(f'  {source} -> {target} [color=red style=dashed label="can deadlock"]')
         return [*lines, "}"]
 
     def mermaid(self) -> list[str]:
@@ -71,20 +85,22 @@ class Drawing:
             lines.append(f"  {node_id}{shapes[node.kind].format(label)}")
         for source, target, in_cycle in self._edges():
             lines.append(f"  {source} {'==>|cycle|' if in_cycle else '-->'} {target}")
-        return lines
+        return lines + [f"  {one} -.->|can deadlock| {other}" for one, other in self._lock_waits()]
+
+    def _lock_waits(self) -> list[tuple[str, str]]:
+        """From each skill that would wait for a lock in a deadlock, to the one that holds it."""
+        waits = (wait for deadlock in self._deadlocks.values() for wait in deadlock.waits)
+        ids = ((self._ids[_node(w.calls[-1])], self._ids[_node(w.holder)]) for w in waits)
+        return list(dict.fromkeys(ids))
 
     def _add(self, catalog: Catalog) -> None:
         for skill in catalog.skills:
             targets = [
-                *(
-                    Node(other.name, "skill", other.real_path)
-                    for other in catalog.dependencies(skill)
-                ),
+                *map(_node, catalog.dependencies(skill)),
                 *(Node(name, "tool") for name in catalog.required_tools(skill)),
                 *(Node(name, "unknown") for name in catalog.unknown_dependencies(skill)),
             ]
-            node = Node(skill.name, "skill", skill.real_path)
-            self._graph.add_edges_from((node, target) for target in targets)
+            self._graph.add_edges_from((_node(skill), target) for target in targets)
             if cycle := catalog.cycle_from(skill):
                 _, refused = self._refused.setdefault(frozenset(cycle), (cycle, {}))
                 refused[skill.name] = None

@@ -1,15 +1,11 @@
 """What a profile's manifests change once it is attached, since their authors may not mean it."""
 
-from collections.abc import Sequence
-
 from msgspec import Struct
 
 from skilld.catalog.catalog import Catalog
+from skilld.catalog.for_commands import some_skills
 from skilld.catalog.loading.lane import first_plan
 from skilld.config import Config
-from skilld.text import counted
-
-MAX_NAMES_SHOWN = 3
 
 
 class Effects(Struct):
@@ -31,7 +27,7 @@ class Effects(Struct):
             (self.locking, "take locks for {}"),
             (self.not_locking, "take no lock on the bare folders of {}, until lock_root is set"),
         ]
-        return [f"Manifests {words.format(_some(names))}." for names, words in told if names]
+        return [f"Manifests {words.format(some_skills(names))}." for names, words in told if names]
 
 
 def effects_of(catalog: Catalog, config: Config, shapes_index: bool) -> Effects:
@@ -49,8 +45,3 @@ def effects_of(catalog: Catalog, config: Config, shapes_index: bool) -> Effects:
         locking=[name for name, each in manifests if set(each.writes_to) - set(each.advisory)],
         not_locking=[name for name, each in manifests if each.advisory],
     )
-
-
-def _some(names: Sequence[str]) -> str:
-    more = ", ..." * (len(names) > MAX_NAMES_SHOWN)
-    return f"{counted(len(names), 'skill')} ({', '.join(names[:MAX_NAMES_SHOWN])}{more})"

@@ -15,8 +15,10 @@ from skilld.catalog.skill import Skill
 from skilld.catalog.warnings import quoted
 from skilld.config import Config
 from skilld.errors import UsageError
+from skilld.text import counted
 
 MAX_CHAIN_SHOWN: Final = 12
+MAX_NAMES_SHOWN: Final = 3
 
 
 def checked_folders(paths: Sequence[str]) -> list[str]:
@@ -72,6 +74,11 @@ def chain(cycle: Sequence[str]) -> str:
             cycle[-1],
         ]
     return " -> ".join(cycle)
+
+
+def some_skills(names: Sequence[str]) -> str:
+    more = ", ..." * (len(names) > MAX_NAMES_SHOWN)
+    return f"{counted(len(names), 'skill')} ({', '.join(names[:MAX_NAMES_SHOWN])}{more})"
 
 
 def unknown_dependency(name: str) -> str:

@@ -10,7 +10,7 @@ from skilld.catalog import for_commands
 from skilld.catalog.catalog import Catalog
 from skilld.catalog.roots import Owner
 from skilld.catalog.skill import Skill
-from skilld.model import DEFAULT_PRIORITY, DEFAULT_TIER, Budget
+from skilld.model import DEFAULT_PRIORITY, DEFAULT_TIER, Budget, Manifest
 
 _ALWAYS_GIVEN = ("max_tokens", "max_tool_calls", "max_wall_seconds")
 
@@ -42,11 +42,11 @@ class Row(Struct):
 
 
 def rows(catalogs: Mapping[Owner, Catalog]) -> list[Row]:
-    """One for each file, however many profiles see it, in order of name."""
-    found: dict[str, Row] = {}
+    """One for each file, and for each policy that profiles give it, in order of name."""
+    found: dict[tuple[str, Manifest], Row] = {}
     for (_, profile), catalog in catalogs.items():
         for skill in catalog.skills:
-            row = found.setdefault(skill.real_path, Row(skill, [], []))
+            row = found.setdefault((skill.real_path, skill.manifest), Row(skill, [], []))
             row.profiles += [profile] if profile and profile not in row.profiles else []
             row.warnings = list(dict.fromkeys(row.warnings + for_commands.warnings(catalog, skill)))
     return sorted(found.values(), key=lambda row: (row.skill.name.lower(), row.skill.path))
@@ -74,13 +74,13 @@ def _cells(row: Row) -> dict[str, str]:
         "PRIORITY": str(fields["priority"]),
         "TIER": fields["tier"],
         "PROFILES": ", ".join(row.profiles),
-        "BUDGET": _budget(row.skill.manifest.budget),
+        "BUDGET": budget_text(row.skill.manifest.budget),
         "DEPENDS ON": ", ".join(fields["depends_on"]),
         "WRITES TO": ", ".join(fields["writes_to"]),
     }
 
 
-def _budget(budget: Budget) -> str:
+def budget_text(budget: Budget) -> str:
     limits = structs.asdict(budget).items()
     return ", ".join(_limit(key, limit) for key, limit in limits if limit is not None)
 

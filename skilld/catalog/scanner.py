@@ -49,15 +49,17 @@ class Scanner:
                 left_out.append(LeftOut(path, f"cannot be read: {error.strerror}"))
         return RootScan(root, tuple(skills), tuple(left_out))
 
-    def with_aliases(self, scan: RootScan, aliases: dict[str, list[str]]) -> RootScan:
-        """The scan with the `[skills]` tables applied that `aliases` gives for each path."""
+    def with_tables(
+        self, scan: RootScan, aliases: dict[str, list[str]], profile: str | None
+    ) -> RootScan:
+        """The scan under the profile's tables too, and those that `aliases` gives for each path."""
         skills = list(scan.skills)
         for index, skill in enumerate(skills):
-            if skill.path in aliases:
+            if profile is not None or skill.path in aliases:
                 written = structs.replace(
                     skill, manifest=self._readings[skill.path].written.manifest
                 )
-                skills[index] = self._govern(written, aliases[skill.path])
+                skills[index] = self._govern(written, aliases.get(skill.path, ()), profile)
         return structs.replace(scan, skills=tuple(skills))
 
     def keep_only(self, scans: list[RootScan]) -> None:
@@ -85,16 +87,23 @@ class Scanner:
             return reading.governed
         return self._govern(structs.replace(reading.written, name=name, plugin=root.plugin))
 
-    def _govern(self, skill: Skill, aliases: Sequence[str] = ()) -> Skill:
+    def _govern(
+        self, skill: Skill, aliases: Sequence[str] = (), profile: str | None = None
+    ) -> Skill:
+        config = self._config
         if skill.plugin:
-            aliases = [*(g for g in self._config.skills if fits(skill.bare_name, g)), *aliases]
-        manifest = self._config.manifest_for(skill.name, skill.manifest, aliases)
+            keys = (key for tables in config.skill_groups(profile).values() for key in tables)
+            aliases = [*(key for key in keys if fits(skill.bare_name, key)), *aliases]
+        manifest = config.manifest_for(skill.name, skill.manifest, aliases, profile)
         is_configured = manifest.tier is not None and (
-            self._config.manifest_for(skill.name, Manifest(), aliases).tier is not None
+            config.manifest_for(skill.name, Manifest(), aliases, profile).tier is not None
         )
-        if (manifest, is_configured) == (skill.manifest, skill.tier_is_configured):
+        governed = manifest, is_configured, tuple(aliases)
+        if governed == (skill.manifest, skill.tier_is_configured, skill.table_aliases):
             return skill
-        return structs.replace(skill, manifest=manifest, tier_is_configured=is_configured)
+        return structs.replace(
+            skill, manifest=manifest, tier_is_configured=is_configured, table_aliases=tuple(aliases)
+        )
 
 
 def _stamp(path: str) -> tuple[int, ...] | None:

@@ -49,6 +49,8 @@ class Skill(Struct, frozen=True, gc=False):
     plugin: str | None = None
     # Its tier is the operator's word, and not just its manifest's.
     tier_is_configured: bool = False
+    # The keys by which tables of the configuration reach it, other than by its own name.
+    table_aliases: tuple[str, ...] = ()
 
     @property
     def bare_name(self) -> str:

@@ -30,6 +30,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add("--strict", action="store_true", help="exit 1 on any finding, not only on an overflow")
     add("--all", action="store_true", help="show every skill, also those that are in order")
+    add("--style", action="store_true", help="list the findings on style, as --all and --strict do")
     add("--baseline", metavar="FILE", help="ignore the findings that FILE accepts")
     add("--write-baseline", metavar="FILE", help="accept all of today's findings in FILE")
     add(
@@ -62,6 +63,7 @@ def run(args: argparse.Namespace) -> int:
             print_json(render.as_json(report))
         else:
             limit = SHOWN_ON_A_TERMINAL if sys.stdout.isatty() and not args.all else None
-            print(*render.as_text(report, rules, args.all, limit), sep="\n")
+            with_style = args.style or args.all or args.strict
+            print(*render.as_text(report, rules, args.all, limit, with_style), sep="\n")
     warn([f"There are more skills: audit them with --host {other}." for other in others])
     return int(any(entry.findings if args.strict else entry.overflows for entry in report.entries))

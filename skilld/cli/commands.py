@@ -28,7 +28,8 @@ GROUPS: dict[str, dict[str, str]] = {
     },
     "Skills": {
         "skills": "List the catalog, with each skill's policy and warnings.",
-        "graph": "Draw the depends_on graph and its cycles.",
+        "policy": "Show each value in force for a skill, and where it came from.",
+        "graph": "Draw the depends_on graph, with its cycles and possible deadlocks.",
         "audit": "Show what the model sees of each skill, and what never loads.",
         "context": "Show where a profile's skill tokens sit in the prompt.",
     },

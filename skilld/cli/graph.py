@@ -1,9 +1,10 @@
-"""`skilld graph`: the `depends_on` graph and its cycles."""
+"""`skilld graph`: the `depends_on` graph, its cycles, and the deadlocks that it allows."""
 
 import argparse
 from collections.abc import Iterable
 
 from skilld.catalog import for_commands
+from skilld.catalog.deadlocks import find_deadlocks
 from skilld.catalog.drawing import FORMATS, Drawing
 from skilld.catalog.library import Catalog
 from skilld.cli.options import add_json, add_library, one_of
@@ -29,24 +30,25 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if args.json and args.format != "text":
         raise UsageError("choose one of --json and --format")
-    catalogs = for_commands.catalogs(
-        rulebook(), load_config(args.config), args.folders, args.profile
-    )
+    config = load_config(args.config)
+    catalogs = for_commands.catalogs(rulebook(), config, args.folders, args.profile)
     if args.json:
-        print_json(_rows(catalogs.values()))
+        print_json(_rows(catalogs.values(), config.lock_root))
     elif args.format == "text" and not any(catalog.skills for catalog in catalogs.values()):
         print(no_skills(args.folders))
     else:
-        print(*FORMATS[args.format](Drawing(catalogs.values())), sep="\n")
+        print(*FORMATS[args.format](Drawing(catalogs.values(), config.lock_root)), sep="\n")
     return 0
 
 
-def _rows(catalogs: Iterable[Catalog]) -> list[dict[str, object]]:
+def _rows(catalogs: Iterable[Catalog], lock_root: str | None) -> list[dict[str, object]]:
     """A row for each file, or one for each profile in which its names lead elsewhere."""
     rows: dict[str, dict[str, object]] = {}
     for catalog in catalogs:
+        deadlocks = find_deadlocks(catalog, lock_root)
         for skill in catalog.skills:
             if skill.manifest.depends_on:
+                deadlock = deadlocks.get(skill.path)
                 row: dict[str, object] = {
                     "name": skill.name,
                     "path": skill.path,
@@ -54,6 +56,7 @@ def _rows(catalogs: Iterable[Catalog]) -> list[dict[str, object]]:
                     "tools": list(catalog.required_tools(skill)),
                     "unknown": list(catalog.unknown_dependencies(skill)),
                     "cycle": catalog.cycle_from(skill) or None,
+                    "deadlock": deadlock and deadlock.cycle,
                 }
                 rows[repr(row)] = row
     return list(rows.values())

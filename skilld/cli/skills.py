@@ -27,7 +27,7 @@ def run(args: argparse.Namespace) -> int:
     elif rows:
         remarks = [warning for row in rows for warning in row.warnings] + remarks
         print(*overview.table(rows), sep="\n")
-        print(f"\n{counted(len(rows), 'skill')}.")
+        print(f"\n{counted(len({row.skill.real_path for row in rows}), 'skill')}.")
     else:
         print(no_skills(args.folders))
     warn(remarks)

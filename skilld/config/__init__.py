@@ -1,9 +1,9 @@
 """The operator's settings: what `skilld.toml` may hold, and how it overrides manifests."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from fnmatch import fnmatchcase
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
 
 from msgspec import Meta, Struct, structs
@@ -26,7 +26,8 @@ Globs = str | tuple[str, ...] | None
 Folder = Annotated[str, Meta(extra={"is_folder": True})]
 Each = Literal["skill", "tier", "profile", "origin", "conversation", "job", "project", "host"]
 OnBudget = Literal["stop", "hold"]
-Table = TypeVar("Table")
+# The parts of a table's name in the file.
+Heading = tuple[str, ...]
 ManifestField = Literal["priority", "tier", "budget", "writes_to", "depends_on", "transports"]
 Scope = Literal["local", "fleet"]
 OutageRule = Literal["share", "allow", "stop"]
@@ -301,18 +302,33 @@ class Config(Section, frozen=True):
                 message = f"timezone {self.timezone!r} is unknown; use a name such as Europe/Paris"
                 raise ValueError(message) from None
 
-    def manifest_for(self, name: str, written: Manifest, aliases: Sequence[str] = ()) -> Manifest:
-        """Lay `[skills]` over the skill's own manifest, and that over `[tiers]`."""
+    def manifest_for(
+        self, name: str, written: Manifest, aliases: Sequence[str] = (), profile: str | None = None
+    ) -> Manifest:
+        """Lay `skill_tables` over the skill's own manifest, and that over `[tiers]`."""
         if self.lock_root is not None and written.advisory:
             written = structs.replace(written, advisory=())
-        return self._with_tier(_laid_over(written, _fitting(self.skills, name, aliases)))
+        tables = self.skill_tables(name, aliases, profile)
+        return self._with_tier(_laid_over(written, list(tables.values())))
 
-    def for_profile(self, profile: str, name: str, manifest: Manifest) -> Manifest:
-        """Lay `[profiles.PROFILE.skills]` over what `manifest_for` gave."""
-        section = self.profiles.get(profile)
-        if section is None or not section.skills:
-            return manifest
-        return self._with_tier(_laid_over(manifest, _fitting(section.skills, name)))
+    def skill_tables(
+        self, name: str, aliases: Sequence[str] = (), profile: str | None = None
+    ) -> dict[Heading, SkillSection]:
+        """The tables that fit a skill, weakest first: those of `[skills]`, then the profile's."""
+        return {
+            (*heading, key): tables[key]
+            for heading, tables in self.skill_groups(profile).items()
+            for key in fitting_keys(tables, name, aliases)
+        }
+
+    def skill_groups(self, profile: str | None) -> dict[Heading, dict[str, SkillSection]]:
+        groups: dict[Heading, dict[str, SkillSection]] = {("skills",): self.skills}
+        if profile is not None and self.has_own_skills(profile):
+            groups["profiles", profile, "skills"] = self.profiles[profile].skills
+        return groups
+
+    def has_own_skills(self, profile: str) -> bool:
+        return profile in self.profiles and bool(self.profiles[profile].skills)
 
     def _with_tier(self, manifest: Manifest) -> Manifest:
         tier = self.tiers.get(manifest.tier or DEFAULT_TIER)
@@ -327,7 +343,8 @@ class Config(Section, frozen=True):
     def job_section(self, name: str | None) -> JobSection:
         """Every `[jobs]` table that fits the job, laid over each other."""
         merged = JobSection()
-        for section in _fitting(self.jobs, name) if name and self.jobs else ():
+        for key in fitting_keys(self.jobs, name) if name and self.jobs else ():
+            section = self.jobs[key]
             budget = structs.replace(merged.budget, **_declared(section.budget))
             merged = structs.replace(merged, **_declared(section) | {"budget": budget})
         return merged
@@ -345,15 +362,20 @@ class Config(Section, frozen=True):
             names.add(section.name)
 
 
-def _fitting(tables: dict[str, Table], name: str, aliases: Sequence[str] = ()) -> list[Table]:
+def fitting_keys(keys: Collection[str], name: str, aliases: Sequence[str] = ()) -> list[str]:
     """Weakest first: globs in the file's order, the aliases, then the name itself."""
-    matches = [glob for glob in tables if fits(name, glob)] + list(aliases)
-    return [tables[glob] for glob in sorted(matches, key=lambda glob: glob == name)]
+    matches = [glob for glob in keys if fits(name, glob) and glob not in aliases]
+    matches += (alias for alias in aliases if alias in keys)
+    return sorted(matches, key=lambda glob: glob == name)
+
+
+def ignored_by(sections: Sequence[SkillSection]) -> tuple[ManifestField, ...]:
+    """The strongest table decides, so that `ignore = []` exempts one skill from a glob."""
+    return next((each.ignore for each in reversed(sections) if each.ignore is not None), ())
 
 
 def _laid_over(manifest: Manifest, sections: list[SkillSection]) -> Manifest:
-    # The strongest table decides, so that `ignore = []` exempts one skill from a glob.
-    ignored = next((each.ignore for each in reversed(sections) if each.ignore is not None), ())
+    ignored = ignored_by(sections)
     if ignored:
         manifest = structs.replace(manifest, **{key: getattr(Manifest(), key) for key in ignored})
     if "writes_to" in ignored or any(each.writes_to is not None for each in sections):

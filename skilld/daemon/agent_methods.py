@@ -3,7 +3,7 @@
 import time
 
 from skilld import protocol
-from skilld.daemon import lock_paths
+from skilld.catalog import lock_paths
 from skilld.daemon.driver import Driver
 from skilld.daemon.holds import Holds
 from skilld.daemon.places import Places

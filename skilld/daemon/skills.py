@@ -7,13 +7,9 @@ import trio
 from msgspec import structs
 
 from skilld.catalog.library import Catalog, Library
-from skilld.config import CapSection
-from skilld.daemon import lock_paths
 from skilld.daemon.driver import Driver
 from skilld.daemon.rpc import Wait
-from skilld.kernel.events import NO_MANIFEST
 from skilld.kernel.turns.state import Place, Skill
-from skilld.model import Manifest
 
 # A busy daemon looks again in the background; one that was idle looks before it answers.
 REFRESH_SECONDS: Final = 0.5
@@ -56,17 +52,8 @@ class Skills:
         if not name:
             return None
         self._resolve_caps()
-        name, manifest, cycle = self._catalog(place).policy(name, self._unlisted)
-        manifest = self._driver.config.for_profile(place.profile or "default", name, manifest)
-        if manifest.writes_to:
-            lock_root = self._driver.config.lock_root
-            paths = lock_paths.resolve(manifest.writes_to, place.workdir, lock_root)
-            advisory: tuple[str, ...] = ()
-            if manifest.advisory:
-                others = (path for path in manifest.writes_to if path not in manifest.advisory)
-                locked = lock_paths.resolve(others, place.workdir, lock_root)
-                advisory = tuple(path for path in paths if path not in locked)
-            manifest = structs.replace(manifest, writes_to=paths, advisory=advisory)
+        config, profile = self._driver.config, place.profile or "default"
+        name, manifest, cycle = self._catalog(place).policy_in(config, profile, place.workdir, name)
         return Skill(name, manifest, cycle, pasted_tokens)
 
     def own_name(self, name: str, place: Place) -> str:
@@ -88,20 +75,12 @@ class Skills:
     def _catalog(self, place: Place) -> Catalog:
         return self.library.catalog(place.profile or "default", place.workdir, place.host)
 
-    def _unlisted(self, name: str) -> Manifest:
-        return self._driver.config.manifest_for(name, NO_MANIFEST)
-
-    def _with_own_names(self, cap: CapSection) -> CapSection:
-        if isinstance(cap.skill, tuple):
-            return structs.replace(cap, skill=tuple(map(self.library.own_name, cap.skill)))
-        return structs.replace(cap, skill=self.library.own_name(cap.skill)) if cap.skill else cap
-
     def _resolve_caps(self) -> None:
         """Give the kernel each cap's `skill` by its own name, as the library now has it."""
         config = self._driver.config
         if config is not self._resolved:
             self._written_caps = config.caps
-        caps = tuple(map(self._with_own_names, self._written_caps))
+        caps = tuple(map(self.library.with_own_names, self._written_caps))
         if caps != config.caps:
             self._driver.configure(structs.replace(config, caps=caps))
         self._resolved = self._driver.config

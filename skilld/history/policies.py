@@ -22,11 +22,11 @@ class Policies:
 
     def find(self, name: str, place: Place, tier: Tier | None = None) -> tuple[str, Manifest]:
         """A skill that is no longer on disk has the configuration's policy, and keeps `tier`."""
-        config = self.config
+        profile = place.profile or DEFAULT_PROFILE
         name, manifest, _ = self._catalog(place).policy(
-            name, lambda _: config.manifest_for(name, Manifest(tier=tier))
+            name, lambda _: self.config.manifest_for(name, Manifest(tier=tier), profile=profile)
         )
-        return name, config.for_profile(place.profile or DEFAULT_PROFILE, name, manifest)
+        return name, manifest
 
     def name_of_file(self, path: str | None, place: Place) -> str | None:
         return self._catalog(place).name_of_file(path, place.workdir) if path else None

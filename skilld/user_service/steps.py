@@ -25,7 +25,7 @@ def install(manager: Manager, launch: Launch, socket: str) -> Iterator[str]:
             "no service manager answers for this user, as in a container or under `su`. "
             "Log in as the user, or run `skilld serve`; --no-start only writes the file."
         )
-    if _answers(socket) and not manager.is_running():
+    if answers(socket) and not manager.is_running():
         raise SkilldError(f"another skilld is serving {socket}. Stop it, and install again.")
     yield write(manager, launch)
     try:
@@ -69,7 +69,7 @@ def uninstall(manager: Manager) -> Iterator[str]:
     yield f"Removed {manager.path}. The ledger and the configuration are kept."
 
 
-def _answers(socket: str) -> bool:
+def answers(socket: str | None) -> bool:
     try:
         with Connection(socket) as connection:
             connection.call("hello")
@@ -80,7 +80,7 @@ def _answers(socket: str) -> bool:
 
 def _await_answer(socket: str) -> None:
     deadline = time.monotonic() + START_SECONDS
-    while not _answers(socket):
+    while not answers(socket):
         if time.monotonic() > deadline:
             raise SkilldError(f"the service did not answer on {socket} in {START_SECONDS} s.")
         time.sleep(0.1)

@@ -123,7 +123,7 @@ def test_the_text_has_a_summary_and_then_the_worst_first(cli, home):
         "      1  no-description",
         "      1  lost-trigger",
         "      1  overflow",
-        "      1  many-sentences",
+        "      1  on style, which --style shows",
         "",
         "mute/SKILL.md (listed)",
         "  - mute",
@@ -134,7 +134,6 @@ def test_the_text_has_a_summary_and_then_the_worst_first(cli, home):
         "    lost-trigger: the model never sees `Use when filing a travel refund.`, "
         "which starts at character 53",
         "    overflow: 84 characters, of which 60 fit",
-        "    many-sentences: 2 sentences, where one is wanted",
         "    try: Use when filing a travel refund.",
         "",
         "1 more not shown; --all shows every skill.",

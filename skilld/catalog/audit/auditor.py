@@ -8,6 +8,7 @@ from skilld.catalog.audit import clashes, wording
 from skilld.catalog.audit.clashes import Audited
 from skilld.catalog.audit.findings import Code, Entry, Finding, Report, Status
 from skilld.catalog.catalog import Catalog, with_overrides
+from skilld.catalog.deadlocks import find_deadlocks
 from skilld.catalog.discovery import SKILL_FILE, LeftOut
 from skilld.catalog.loading.lane import first_plan
 from skilld.catalog.loading.tiers import DEFAULT_BUDGETS
@@ -67,7 +68,7 @@ def audit(
     entries: dict[object, Entry] = {}
     for profile, roots in profiles.items():
         scans = [scanner.scan(root, thorough=True) for root in roots]
-        catalog = Catalog(with_overrides(scans, scanner, config))
+        catalog = Catalog(with_overrides(scans, scanner, config, profile or None))
         audited = _audit_skills(rules, catalog, config)
         _audit_together(rules, audited, roots, index_chars)
         scanned.update(item.skill.real_path for item in audited)
@@ -83,6 +84,7 @@ def audit(
 
 def _audit_skills(rules: Rules, catalog: Catalog, config: Config) -> list[Audited]:
     left_out = {entry.path: entry for entry in catalog.left_out}
+    deadlocks = find_deadlocks(catalog, config.lock_root)
     audited: dict[str, Audited] = {}
     for root, skill in ((scan.root, skill) for scan in catalog.scans for skill in scan.skills):
         if skill.real_path in audited:
@@ -95,6 +97,9 @@ def _audit_skills(rules: Rules, catalog: Catalog, config: Config) -> list[Audite
         entry = _entry(skill, listing, left_out.get(skill.path))
         entry.findings += _description_findings(rules, skill, listing)
         entry.findings += _policy_findings(catalog, skill, config)
+        if deadlock := deadlocks.get(skill.path):
+            message = f"it can deadlock: {deadlock.story}"
+            entry.findings.append(Finding("deadlock", message, " ".join(deadlock.cycle)))
         if entry.overflows:
             entry.suggestion = wording.suggestion(listing.description, rules.max_chars)
         audited[skill.real_path] = Audited(root, skill, listing, entry)

@@ -11,6 +11,7 @@ from skilld.catalog.discovery import Absence
 Code = Literal[
     "never-loads",
     "dependency-cycle",
+    "deadlock",
     "shadowed",
     "ambiguous-name",
     "no-description",
@@ -32,6 +33,10 @@ Code = Literal[
     "marketing",
 ]
 CODES: Final[tuple[Code, ...]] = get_args(Code)
+# These keep a skill from loading or from running.
+BREAKING: Final = CODES[: CODES.index("ambiguous-name") + 1]
+# These are advice to authors, and change nothing that the model sees.
+STYLE: Final = CODES[CODES.index("long-body") :]
 
 Status = Literal["listed", "cut"] | Absence
 

@@ -5,7 +5,10 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from skilld.catalog.audit.findings import CODES, Entry, Report
+from msgspec import structs
+
+from skilld.catalog.audit.findings import BREAKING, CODES, STYLE, Entry, Report
+from skilld.catalog.for_commands import some_skills
 from skilld.catalog.rules import Rules
 from skilld.text import counted, plain
 
@@ -32,19 +35,33 @@ def as_json(report: Report) -> dict[str, Any]:
     }
 
 
-def as_text(report: Report, rules: Rules, everything: bool, limit: int | None) -> list[str]:
+def as_text(
+    report: Report, rules: Rules, everything: bool, limit: int | None, with_style: bool
+) -> list[str]:
     """The summary, then up to `limit` entries. Only `everything` shows those that are in order."""
     if not report.entries:
         places = ", ".join(report.roots) or "the host's home folder, which does not exist"
         return [plain(f"No skills found in {places}. Name a folder, or another --host.")]
-    entries = [e for e in report.worst_first() if everything or e.findings or e.reason]
+    entries = report.worst_first()
+    if not with_style:
+        entries = [
+            structs.replace(e, findings=[f for f in e.findings if f.code not in STYLE])
+            for e in entries
+        ]
+    entries = [e for e in entries if everything or e.findings or e.reason]
     several_profiles = len({profile for e in report.entries for profile in e.profiles}) > 1
-    lines = list(_summary(report, rules))
+    lines = [*_broken(report), *_summary(report, rules), *_counts(report, with_style)]
     for entry in entries[:limit]:
         lines += ["", *_entry(entry, several_profiles)]
     if rest := len(report.entries) - len(entries[:limit]):
         lines += ["", f"{rest:,} more not shown; --all shows every skill."]
     return [plain(line) for line in lines]
+
+
+def _broken(report: Report) -> Iterator[str]:
+    names = [e.name for e in report.worst_first() if any(f.code in BREAKING for f in e.findings)]
+    if names := list(dict.fromkeys(names)):
+        yield f"{some_skills(names)} may fail to load or to run."
 
 
 def _summary(report: Report, rules: Rules) -> Iterator[str]:
@@ -58,10 +75,16 @@ def _summary(report: Report, rules: Rules) -> Iterator[str]:
     yield ", ".join(f"{count:,} {status}" for status, count in statuses.most_common()) + "."
     if report.accepted:
         yield f"The baseline accepts {counted(report.accepted, 'finding')}, not listed here."
+
+
+def _counts(report: Report, with_style: bool) -> Iterator[str]:
     counts = Counter(finding.code for entry in report.entries for finding in entry.findings)
     if counts:
         yield ""
+    folded = 0 if with_style else sum(counts.pop(code, 0) for code in STYLE)
     yield from (f"{counts[code]:>7,}  {code}" for code in CODES if counts[code])
+    if folded:
+        yield f"{folded:>7,}  on style, which --style shows"
 
 
 def _entry(entry: Entry, with_profiles: bool) -> Iterator[str]:

@@ -6,6 +6,10 @@ from collections.abc import Iterable
 from itertools import takewhile
 from typing import Final
 
+from msgspec import structs
+
+from skilld.model import Manifest
+
 # A glob, or a placeholder as in people/<name>.md or notes/{date}.md.
 _PATTERN: Final = re.compile(r"[*?\[{<\0]")
 
@@ -15,6 +19,17 @@ def resolve(paths: Iterable[str], workdir: str | None, lock_root: str | None) ->
     home = os.path.expanduser("~")
     root = os.path.join("/", home, os.path.expanduser(lock_root or "~"))
     return tuple(dict.fromkeys(_resolve(path, workdir or root, root) for path in paths))
+
+
+def resolved(manifest: Manifest, workdir: str | None, lock_root: str | None) -> Manifest:
+    """A path stays advisory only if no other entry leads to it."""
+    paths = resolve(manifest.writes_to, workdir, lock_root)
+    advisory: tuple[str, ...] = ()
+    if manifest.advisory:
+        others = (path for path in manifest.writes_to if path not in manifest.advisory)
+        locked = resolve(others, workdir, lock_root)
+        advisory = tuple(path for path in paths if path not in locked)
+    return structs.replace(manifest, writes_to=paths, advisory=advisory)
 
 
 def _resolve(path: str, workdir: str, root: str) -> str:

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from skilld.daemon.lock_paths import resolve
+from skilld.catalog.lock_paths import resolve
 
 
 @pytest.mark.parametrize(
