@@ -5,6 +5,11 @@ import shutil
 from pathlib import Path
 
 
+def is_same_path(path: str | Path, other: str | Path) -> bool:
+    """Neither needs to exist."""
+    return os.path.realpath(path) == os.path.realpath(other)
+
+
 def replace_file(path: Path, content: bytes, new_mode: int = 0o600) -> None:
     """Write whole or not at all, through a symlink, keeping the file's mode and owner.
 

@@ -16,8 +16,12 @@ def default_socket_folder() -> str:
     return f"/tmp/skilld-{os.getuid()}"
 
 
+def default_socket_path() -> str:
+    return os.path.join(default_socket_folder(), "skilld.sock")
+
+
 def socket_path(flag: str | None = None) -> str:
-    return _chosen(flag, "SKILLD_SOCKET") or os.path.join(default_socket_folder(), "skilld.sock")
+    return _chosen(flag, "SKILLD_SOCKET") or default_socket_path()
 
 
 def state_folder(flag: str | None = None) -> str:

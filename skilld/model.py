@@ -186,6 +186,11 @@ class PauseRule(Struct, frozen=True, omit_defaults=True, gc=False):
     profile: str | None = None
     job: str | None = None
 
+    @property
+    def spelled(self) -> str:
+        named = [f"{name} {value}" for name, value in structs.asdict(self).items() if value]
+        return f"the work of {', '.join(named)}" if named else "all work"
+
 
 class QuotaReading(Struct, frozen=True, gc=False):
     """How full a subscription's window is, and the Unix time at which it resets."""

@@ -55,7 +55,7 @@ tests:
         alertname: SkilldNotifyFailing
         exp_alerts:
           - exp_labels: {severity: warning, instance: a}
-            exp_annotations: {summary: "The [notify] command on a failed. See the daemon's log."}
+            exp_annotations: {summary: "A notification from a failed. Run `skilld doctor --notify`."}
       - eval_time: 5m
         alertname: SkilldDeadlock
         exp_alerts:
@@ -145,3 +145,92 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: a, state: blocked}
             exp_annotations: {summary: "A run on a has been blocked for over 10 minutes. See `skilld top`."}
+
+  - name: each event fires its own alert while it is fresh
+    interval: 1m
+    input_series:
+      - {series: 'skilld_events_total{event="ungoverned", instance="a"}', values: 0 0 1x90}
+      - {series: 'skilld_events_total{event="ungoverned", instance="old"}', values: 3x92}
+      - {series: 'skilld_events_total{event="config_rejected", instance="a"}', values: 0 0 1x90}
+      - {series: 'skilld_events_total{event="config_rejected", instance="old"}', values: 3x92}
+      - {series: 'skilld_events_total{event="unusual_spend", instance="a"}', values: 0 0 1x90}
+      - {series: 'skilld_events_total{event="unusual_spend", instance="old"}', values: 3x92}
+      - {series: 'skilld_events_total{event="run_stopped", instance="a"}', values: 0 0 1x90}
+      - {series: 'skilld_events_total{event="run_stopped", instance="old"}', values: 3x92}
+      - {series: 'skilld_events_total{event="run_held", instance="a"}', values: 0 0 1x90}
+      - {series: 'skilld_events_total{event="run_held", instance="old"}', values: 3x92}
+      - {series: 'skilld_events_total{event="job_failing", instance="a"}', values: 0 0 1x90}
+      - {series: 'skilld_events_total{event="job_failing", instance="old"}', values: 3x92}
+    alert_rule_test:
+      - eval_time: 5m
+        alertname: SkilldWorkWentUngoverned
+        exp_alerts:
+          - exp_labels: {severity: warning, event: ungoverned, instance: a}
+            exp_annotations: {summary: "Work on a went ungoverned. Run `skilld status`."}
+      - {eval_time: 90m, alertname: SkilldWorkWentUngoverned, exp_alerts: []}
+      - eval_time: 5m
+        alertname: SkilldConfigRejected
+        exp_alerts:
+          - exp_labels: {severity: warning, event: config_rejected, instance: a}
+            exp_annotations: {summary: "skilld on a rejected its configuration. Run `skilld doctor`."}
+      - {eval_time: 90m, alertname: SkilldConfigRejected, exp_alerts: []}
+      - eval_time: 5m
+        alertname: SkilldUnusualSpend
+        exp_alerts:
+          - exp_labels: {severity: warning, event: unusual_spend, instance: a}
+            exp_annotations: {summary: "Work on a is spending far outside the ordinary. See `skilld top`."}
+      - {eval_time: 90m, alertname: SkilldUnusualSpend, exp_alerts: []}
+      - eval_time: 5m
+        alertname: SkilldRunStopped
+        exp_alerts:
+          - exp_labels: {severity: info, event: run_stopped, instance: a}
+            exp_annotations: {summary: "skilld on a stopped a run. See `skilld status`."}
+      - {eval_time: 90m, alertname: SkilldRunStopped, exp_alerts: []}
+      - eval_time: 5m
+        alertname: SkilldRunHeld
+        exp_alerts:
+          - exp_labels: {severity: warning, event: run_held, instance: a}
+            exp_annotations: {summary: "A run on a was held for `extend` or `kill`. See `skilld status`."}
+      - {eval_time: 90m, alertname: SkilldRunHeld, exp_alerts: []}
+      - eval_time: 5m
+        alertname: SkilldJobFailing
+        exp_alerts:
+          - exp_labels: {severity: warning, event: job_failing, instance: a}
+            exp_annotations: {summary: "A job on a keeps failing. See `skilld status`."}
+      - {eval_time: 90m, alertname: SkilldJobFailing, exp_alerts: []}
+
+  - name: work during an outage is noticed though no scrape saw the counter rise
+    interval: 1m
+    input_series:
+      - {series: 'up{job="skilld", instance="a"}', values: 0x3 1x30}
+      - {series: 'skilld_events_total{job="skilld", event="ungoverned", instance="a"}', values: _x4 1x30}
+      - {series: 'up{job="skilld", instance="quiet"}', values: 0x3 1x30}
+      - {series: 'skilld_events_total{job="skilld", event="ungoverned", instance="quiet"}', values: _x4 0x30}
+    alert_rule_test:
+      - eval_time: 6m
+        alertname: SkilldWorkWentUngoverned
+        exp_alerts:
+          - exp_labels: {severity: warning, event: ungoverned, job: skilld, instance: a}
+            exp_annotations: {summary: "Work on a went ungoverned. Run `skilld status`."}
+      - {eval_time: 30m, alertname: SkilldWorkWentUngoverned, exp_alerts: []}
+
+  - name: a problem fires if it lasts, and of the warnings only a long pause does
+    interval: 1m
+    input_series:
+      - {series: 'skilld_findings{check="unattached", severity="problem", instance="a"}', values: 1x20}
+      - {series: 'skilld_findings{check="config", severity="problem", instance="edit"}', values: 0x8 1 1 0x9}
+      - {series: 'skilld_findings{check="daemon", severity="problem", instance="a"}', values: 1x20}
+      - {series: 'skilld_findings{check="paused", severity="warning", instance="a"}', values: 1x800}
+      - {series: 'skilld_findings{check="observe", severity="warning", instance="b"}', values: 1x800}
+    alert_rule_test:
+      - eval_time: 10m
+        alertname: SkilldPolicyEscaped
+        exp_alerts:
+          - exp_labels: {severity: critical, check: unattached, instance: a}
+            exp_annotations: {summary: "skilld on a fails its check `unattached`. Run `skilld doctor`."}
+      - {eval_time: 11h, alertname: SkilldLongPause, exp_alerts: []}
+      - eval_time: 13h
+        alertname: SkilldLongPause
+        exp_alerts:
+          - exp_labels: {severity: warning, check: paused, instance: a}
+            exp_annotations: {summary: "Work on a has been paused for 12 hours. `skilld resume` lets it go on."}

@@ -16,6 +16,30 @@ groups:
         annotations:
           summary: "skilld on {{ $labels.instance }} cannot do all its work. Run `skilld health`."
 
+      - alert: SkilldPolicyEscaped
+        # SkilldHasProblems tells of the check `daemon`.
+        expr: skilld_findings{severity="problem", check!="daemon"} > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "skilld on {{ $labels.instance }} fails its check `{{ $labels.check }}`. Run `skilld doctor`."
+
+      - alert: SkilldWorkWentUngoverned
+        # After an outage the event comes at once, often before the first scrape has seen a zero.
+        expr: |
+          increase(skilld_events_total{event="ungoverned"}[15m]) > 0
+          or
+          (skilld_events_total{event="ungoverned"} > 0 and on (job, instance) min_over_time(up[15m]) == 0)
+        labels: {severity: warning}
+        annotations:
+          summary: "Work on {{ $labels.instance }} went ungoverned. Run `skilld status`."
+
+      - alert: SkilldConfigRejected
+        expr: increase(skilld_events_total{event="config_rejected"}[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "skilld on {{ $labels.instance }} rejected its configuration. Run `skilld doctor`."
+
       - alert: SkilldFleetUnreachable
         expr: skilld_fleet_up == 0
         for: 2m
@@ -33,7 +57,7 @@ groups:
         expr: increase(skilld_notify_failures_total[15m]) > 0
         labels: {severity: warning}
         annotations:
-          summary: "The [notify] command on {{ $labels.instance }} failed. See the daemon's log."
+          summary: "A notification from {{ $labels.instance }} failed. Run `skilld doctor --notify`."
 
   - name: skilld-spend
     rules:
@@ -71,6 +95,12 @@ groups:
         annotations:
           summary: "Most runs of {{ $labels.skill }} are stopped by its budget. See `skilld suggest`."
 
+      - alert: SkilldUnusualSpend
+        expr: increase(skilld_events_total{event="unusual_spend"}[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Work on {{ $labels.instance }} is spending far outside the ordinary. See `skilld top`."
+
       - alert: SkilldUnpricedCalls
         expr: sum by (profile) (increase(skilld_unpriced_calls_total[1h])) > 0
         labels: {severity: info}
@@ -84,6 +114,31 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "A run on {{ $labels.instance }} has been {{ $labels.state }} for over 10 minutes. See `skilld top`."
+
+      - alert: SkilldRunStopped
+        expr: increase(skilld_events_total{event="run_stopped"}[15m]) > 0
+        labels: {severity: info}
+        annotations:
+          summary: "skilld on {{ $labels.instance }} stopped a run. See `skilld status`."
+
+      - alert: SkilldRunHeld
+        expr: increase(skilld_events_total{event="run_held"}[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "A run on {{ $labels.instance }} was held for `extend` or `kill`. See `skilld status`."
+
+      - alert: SkilldJobFailing
+        expr: increase(skilld_events_total{event="job_failing"}[1h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "A job on {{ $labels.instance }} keeps failing. See `skilld status`."
+
+      - alert: SkilldLongPause
+        expr: skilld_findings{check="paused", severity="warning"} > 0
+        for: 12h
+        labels: {severity: warning}
+        annotations:
+          summary: "Work on {{ $labels.instance }} has been paused for 12 hours. `skilld resume` lets it go on."
 
       - alert: SkilldDeadlock
         expr: increase(skilld_deadlocks_total[15m]) > 0

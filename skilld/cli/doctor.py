@@ -1,22 +1,24 @@
-"""`skilld doctor`: check the daemon and each attached profile."""
+"""`skilld doctor`: say whether all work is governed, and how to mend what is not."""
 
 import argparse
-import os
+import contextlib
 import textwrap
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, get_args
 
-from skilld import __version__, locations
+from skilld import locations
+from skilld.checks.hosts import present
 from skilld.cli.options import add_json, one_of
+from skilld.cli.shared.examination import CHECK_SECONDS, examine
 from skilld.cli.shared.manifest_effects import effect_lines, effects_in
-from skilld.cli.shared.output import output_width, print_json, print_lines
-from skilld.client.connection import Connection, DaemonUnavailable, RequestError
-from skilld.client.link import switched_off
+from skilld.cli.shared.output import output_width, print_json, print_lines, print_wrapped
+from skilld.client.connection import Connection
 from skilld.config import Config
-from skilld.config.file import load_config
 from skilld.errors import SkilldError
-from skilld.hosts import HOSTS
+from skilld.hosts import HOSTS, Host
 from skilld.hosts.capabilities import Declaration, Strength
+from skilld.protocol.checkup import Finding, gravest_first, sentences, verdict
 from skilld.text import counted
 
 MAX_WIDTH = 100
@@ -32,6 +34,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="HOST",
         help=f"only {one_of(sorted(HOSTS))} (default: all)",
     )
+    parser.add_argument("--notify", action="store_true", help="also send a test event")
+    parser.add_argument("--limits", action="store_true", help="say what each host cannot enforce")
     add_json(parser)
 
 
@@ -44,99 +48,87 @@ def check(locations_given: argparse.Namespace) -> int:
 
 
 def run(args: argparse.Namespace) -> int:
-    report: Report = {"socket": locations.socket_path(args.socket), "problems": [], "hosts": []}
-    heard = _check_daemon(report)
-    config = _check_surroundings(report, args)
-    for host in [args.host] if args.host else HOSTS:
-        try:
-            _check_host(report, host, heard, config)
-        except SkilldError as error:
-            report["problems"].append(str(error))
+    # First, so that the checks see how it went.
+    undelivered = _send_test(args.socket) if args.notify else []
+    findings, hello, config = examine(args)
+    said = {finding.message for finding in findings}
+    findings += (Finding("notify", "problem", fault) for fault in undelivered if fault not in said)
+    heard = _heard_by(args.socket) if hello else {}
+    chosen = (host for host in present() if args.host in (None, host.name))
+    hosts = [_host_report(host, heard, config) for host in chosen]
+    findings += _of_hosts(hosts)
+    findings = gravest_first(f for f in findings if not args.host or f.host in (None, args.host))
+    spool = Path(locations.state_folder(args.state), locations.SPOOL_NAME)
+    report: Report = {
+        "socket": locations.socket_path(args.socket),
+        "problems": sentences(findings, "problem"),
+        "warnings": sentences(findings, "warning"),
+        "findings": findings,
+        "hosts": hosts,
+        "daemon": hello,
+        "spooled": sum(1 for _ in spool.glob("*.jsonl")),
+        "test_delivered": not undelivered if args.notify else None,
+    }
     if args.json:
         print_json(report)
     else:
-        print_lines(_lines(report))
+        said_first = [f"{finding.severity.title()}: {finding}" for finding in findings]
+        print_wrapped([verdict(findings), *[""] * bool(findings), *said_first, ""], 2)
+        print_lines(_lines(report, args.limits))
     return 1 if report["problems"] else 0
 
 
-def _check_daemon(report: Report) -> dict[str, float]:
-    report["daemon"] = None
+def _send_test(socket: str | None) -> list[str]:
     try:
-        with Connection(report["socket"], timeout_seconds=2) as daemon:
-            report["daemon"] = hello = daemon.hello()
-            heard = daemon.call("status").get("heard", {})
-    except (DaemonUnavailable, RequestError) as error:
-        report["problems"].append(str(error))
-        return {}
-    report["problems"] += hello.get("problems", [])
-    if hello["version"] != __version__:
-        report["problems"].append(f"the daemon is not version {__version__}. Restart it.")
-    return dict(heard)
+        with Connection(socket) as daemon:
+            daemon.hello()
+            daemon.timeout_seconds = CHECK_SECONDS
+            return list(daemon.call("notify_test")["faults"])
+    except SkilldError:
+        return ["The test event was not sent, since only a daemon of this version can send it."]
 
 
-def _check_surroundings(report: Report, args: argparse.Namespace) -> Config | None:
-    config = None
-    try:
-        config = load_config(args.config)
-    except SkilldError as error:
-        report["problems"].append(str(error))
-    else:
-        _check_in_force(report["daemon"], config, locations.config_path(args.config))
-    if switched_off():
-        report["problems"].append("SKILLD_DISABLE is set, so agents started here are ungoverned.")
-    spool = Path(locations.state_folder(args.state), locations.SPOOL_NAME)
-    report["spooled"] = sum(1 for _ in spool.glob("*.jsonl"))
-    return config
+def _heard_by(socket: str | None) -> dict[str, float]:
+    # Why a daemon cannot answer is among the findings.
+    with contextlib.suppress(SkilldError), Connection(socket) as daemon:
+        return dict(daemon.call("status").get("heard", {}))
+    return {}
 
 
-def _check_in_force(hello: Report | None, config: Config, path: str) -> None:
-    """Only a warning, since the daemon may have been given another file on purpose."""
-    if hello is None or not os.path.exists(path):
-        return
-    if (hello["mode"], hello.get("slots")) != (config.mode, config.slots):
-        hello.setdefault("warnings", []).append(
-            f"the daemon's mode or slots are not those of {path}. "
-            "After an edit, send it SIGHUP or restart it."
-        )
+def _host_report(host: Host, heard: dict[str, float], config: Config) -> Report:
+    found, declared, version = host.setup.inspect(), host.declaration, host.setup.version()
+    governed = [each.profile for each in found if each.is_attached]
+    profiles = [
+        {
+            "profile": each.profile,
+            "folder": str(each.folder),
+            "condition": each.condition,
+            "heard_seconds_ago": heard.get(each.profile) if each.is_attached else None,
+        }
+        for each in found
+    ]
+    return {
+        "host": host.name,
+        "title": declared.title,
+        "version": version,
+        "version_was_run": version in declared.versions_run,
+        "versions_run": declared.versions_run,
+        "profiles": profiles,
+        "manifests": effects_in(host, governed, config) if governed else {},
+        "limits": _limits(declared),
+    }
 
 
-def _check_host(report: Report, host: str, heard: dict[str, float], config: Config | None) -> None:
-    setup, declared = HOSTS[host].setup, HOSTS[host].declaration
-    profiles = []
-    for found in setup.inspect():
-        attached = found.condition != "not attached"
-        profiles.append(
-            {
-                "profile": found.profile,
-                "folder": str(found.folder),
-                "condition": found.condition,
-                "heard_seconds_ago": heard.get(found.profile) if attached else None,
-            }
-        )
-        fault = None
-        if found.condition in ("outdated", "disabled"):
-            fault = f"is {found.condition}"
-        elif found.socket not in (None, report["socket"]):
-            fault = f"looks for the daemon at {found.socket}"
-        if fault:
-            remedy = found.obstacle or f"Run `skilld attach {host}`."
-            report["problems"].append(f"{declared.title} profile {found.profile} {fault}. {remedy}")
-    if profiles:
-        version = setup.version()
-        governed = [str(row["profile"]) for row in profiles if row["condition"] != "not attached"]
-        effects = effects_in(HOSTS[host], governed, config) if config and governed else {}
-        report["hosts"].append(
-            {
-                "host": host,
-                "title": declared.title,
-                "version": version,
-                "version_was_run": version in declared.versions_run,
-                "versions_run": declared.versions_run,
-                "profiles": profiles,
-                "manifests": effects,
-                "limits": _limits(declared),
-            }
-        )
+def _of_hosts(hosts: list[Report]) -> Iterator[Finding]:
+    for host in hosts:
+        if _is_attached(host) and host["version"] and not host["version_was_run"]:
+            message = f"skilld was not tested with {host['title']} {host['version']}."
+            remedy = "After its next turn, see that `skilld tail` shows it."
+            yield Finding("version", "warning", message, remedy, host["host"])
+
+
+def _is_attached(host: Report) -> bool:
+    return any(row["condition"] != "not attached" for row in host["profiles"])
 
 
 def _limits(declared: Declaration) -> dict[str, list[str]]:
@@ -149,19 +141,23 @@ def _limits(declared: Declaration) -> dict[str, list[str]]:
     return limits
 
 
-def _lines(report: Report) -> list[str]:
+def _lines(report: Report, with_limits: bool) -> list[str]:
     lines = [f"Daemon: {_daemon_summary(report['daemon'])} at {report['socket']}"]
     if report["spooled"]:
         lines.append(
             f"Spool: {counted(report['spooled'], 'file')} of usage for the daemon to collect"
         )
+    if report["test_delivered"]:
+        lines.append("Notify: the test event was delivered")
     for host in report["hosts"]:
         lines += ["", *_host_lines(host, report["daemon"])]
+        if with_limits:
+            lines += ["", *_limit_lines(host, report["daemon"])]
     if not report["hosts"]:
         lines += ["", "No agent host was found in this home folder."]
-    warnings = [f"Warning: {warning}" for warning in (report["daemon"] or {}).get("warnings", [])]
-    problems = [f"Problem: {problem}" for problem in report["problems"]]
-    return [*lines, "", *warnings, *(problems or ["No problems found."])]
+    elif not with_limits:
+        lines += ["", "`skilld doctor --limits` says what each host cannot enforce."]
+    return lines
 
 
 def _daemon_summary(hello: Report | None) -> str:
@@ -173,15 +169,17 @@ def _daemon_summary(hello: Report | None) -> str:
 
 def _host_lines(host: Report, hello: Report | None) -> list[str]:
     lines = [f"{host['title']}{_version(host)}"]
-    width = max(len(row["profile"]) for row in host["profiles"])
+    width = max((len(row["profile"]) for row in host["profiles"]), default=0)
     for row in host["profiles"]:
         remark = _heard(row["heard_seconds_ago"]) if hello else ""
         if row["condition"] == "not attached":
-            remark = f"`skilld attach {host['host']}` governs it"
+            remark = ""
         lines.append(f"  {row['profile']:<{width}}  {row['condition']:<12}  {remark}".rstrip())
-    if all(row["condition"] == "not attached" for row in host["profiles"]):
-        return lines
-    lines += [*(f"  {line}" for line in effect_lines(host["manifests"])), ""]
+    return [*lines, *(f"  {line}" for line in effect_lines(host["manifests"]))]
+
+
+def _limit_lines(host: Report, hello: Report | None) -> list[str]:
+    lines = []
     if hello is None or hello["mode"] != "enforce":
         lines.append("  Nothing is enforced just now. With the daemon running in enforce mode:")
     for strength, limits in host["limits"].items():

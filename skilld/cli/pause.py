@@ -17,7 +17,7 @@ def run(args: argparse.Namespace) -> int:
     with Remote(args.socket) as remote:
         remote.call(pauses.Pauses, "pause", **pauses.filters(args))
         is_observing = remote.connection.hello()["mode"] == "observe"
-    rule = pauses.spelled(PauseRule(args.origin, args.profile, args.job))
+    rule = PauseRule(args.origin, args.profile, args.job).spelled
     print_lines([f"Paused {rule}, from its next call on. `skilld resume` lets it go."])
     if is_observing:
         warn(['nothing is held while skilld.toml has mode = "observe".'])

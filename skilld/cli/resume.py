@@ -16,7 +16,7 @@ def run(args: argparse.Namespace) -> int:
     with Remote(args.socket) as remote:
         before = remote.call(pauses.Pauses, "status").pauses
         left = remote.call(pauses.Pauses, "resume", **pauses.filters(args)).pauses
-    lines = [f"Resumed {pauses.spelled(rule)}." for rule in before if rule not in left]
+    lines = [f"Resumed {rule.spelled}." for rule in before if rule not in left]
     lines = lines or ["No pause names that." if left else "Nothing was paused."]
-    print_lines(lines + [f"Still paused: {pauses.spelled(rule)}." for rule in left])
+    print_lines(lines + [f"Still paused: {rule.spelled}." for rule in left])
     return 0

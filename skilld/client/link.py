@@ -36,7 +36,11 @@ RETRY_SECONDS = 0.1
 
 
 def is_set(variable: str) -> bool:
-    return os.environ.get(variable, "").strip().lower() not in ("", "0", "false", "no", "off")
+    return is_on(os.environ.get(variable, ""))
+
+
+def is_on(value: str) -> bool:
+    return value.strip().lower() not in ("", "0", "false", "no", "off")
 
 
 def switched_off() -> bool:

@@ -291,6 +291,7 @@ class Config(Section, frozen=True):
     subscriptions: SubscriptionsSection = SubscriptionsSection()
     local_providers: tuple[str, ...] = LOCAL_PROVIDERS
     notify: NotifySection = NotifySection()
+    chat_status: bool = False
 
     def __post_init__(self) -> None:
         self._check_limits("caps", self.caps)

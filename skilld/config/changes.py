@@ -1,5 +1,6 @@
 """What differs between two configurations, key by key."""
 
+import hashlib
 import json
 from collections.abc import Iterator
 from typing import Final
@@ -21,6 +22,11 @@ def changes(old: Config, new: Config) -> list[str]:
         for key in before | after
         if before.get(key) != after.get(key)
     ]
+
+
+def digest(config: Config) -> str:
+    """Tells two configurations apart without showing either."""
+    return hashlib.sha256(msgspec.json.encode(config)).hexdigest()
 
 
 def _leaves(value: object, key: str) -> Iterator[tuple[str, str]]:

@@ -58,6 +58,7 @@ async def serve(
         try:
             async with trio.open_nursery() as nursery:
                 service = Service(driver, options.config, library, fleet, address, nursery)
+                stack.callback(service.close)
                 expose(service, options.metrics, options.metrics_required, nursery)
                 _announce(options, service)
                 service.settings.begin(fault)

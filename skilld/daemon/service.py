@@ -10,8 +10,10 @@ from skilld.config.last_good import ConfigFile
 from skilld.daemon.address import Address
 from skilld.daemon.agent_methods import AgentMethods
 from skilld.daemon.backfill import Backfills
+from skilld.daemon.checkup import Checkup
 from skilld.daemon.connection import Outbox
 from skilld.daemon.driver import Driver
+from skilld.daemon.glance import GlanceMethods
 from skilld.daemon.holds import Holds
 from skilld.daemon.listener import Listener
 from skilld.daemon.loading import Loading
@@ -72,7 +74,11 @@ class Service:
         operators = OperatorMethods(driver, self._health, fleet.refresh if fleet else None)
         self._backfills = backfills = Backfills(driver, self.skills, places, self.pricing, turns)
         status = StatusMethod(driver, places.heard)
-        watch = Watch(driver, nursery, status)
+        self.checkup = checkup = Checkup(
+            driver, str(address.path), self.settings, self.notifier, self._health, places.heard
+        )
+        self._glance, self._nursery = GlanceMethods(driver, checkup), nursery
+        watch = Watch(driver, nursery, status, checkup.findings)
         for group in (
             agents,
             turns,
@@ -82,6 +88,8 @@ class Service:
             watch,
             self.loading,
             self.settings,
+            checkup,
+            self._glance,
         ):
             self.rpc.methods.update(group.methods)
 
@@ -92,6 +100,7 @@ class Service:
             "tidy the ledgers": upkeep.tidy_forever,
             "read the spool": lambda: upkeep.after_activity(backfills.collect_spool),
             "forget idle lanes": lambda: upkeep.after_activity(self.loading.forget_idle_lanes),
+            "run the checks": lambda: upkeep.after_activity(checkup.run_if_due),
             "prepare the prices": self.pricing.prepare,
             "send a notification": self.notifier.run,
             "tell of ungoverned work": UngovernedWork(driver, self.notifier).run,
@@ -100,6 +109,10 @@ class Service:
         nursery.start_soon(self.listener.run)
         if fleet is not None:
             nursery.start_soon(fleet.run)
+
+    def close(self) -> None:
+        self.checkup.close()
+        self._glance.close()
 
     def problems(self) -> list[str]:
         """A sentence for each thing that the daemon cannot do just now."""
@@ -120,4 +133,5 @@ class Service:
         self.driver.configure(config)
         self.pricing.configure(config)
         self.driver.commit()
+        self._nursery.start_soon(self.driver.persist, "run the checks", self.checkup.run)
         await self.skills.scan()

@@ -5,7 +5,7 @@ requests served in between, so its rows can be a few milliseconds apart in age.
 """
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Final
 
@@ -21,6 +21,7 @@ from skilld.daemon.todays_spend import SpendBySkill, TodaysSpend
 from skilld.kernel import views
 from skilld.kernel.run import Run
 from skilld.protocol import UNAVAILABLE, ProtocolError
+from skilld.protocol.checkup import Finding, sentences
 from skilld.protocol.subscription import MIN_INTERVAL_MS, Subscribe, Summary
 
 MAX_SUBSCRIBERS: Final = 16
@@ -35,11 +36,17 @@ class _Subscriber:
 
 
 class Watch:
-    def __init__(self, driver: Driver, nursery: trio.Nursery, status: StatusMethod) -> None:
+    def __init__(
+        self,
+        driver: Driver,
+        nursery: trio.Nursery,
+        status: StatusMethod,
+        findings: Callable[[], list[Finding]],
+    ) -> None:
         self.methods = {"subscribe": Method(Subscribe, self._subscribe)}
         self._driver, self._nursery, self._status = driver, nursery, status
         self._subscribers: dict[Connection, _Subscriber] = {}
-        self._is_publishing = False
+        self._findings, self._is_publishing = findings, False
 
     def _subscribe(self, params: Subscribe, request: Request) -> dict[str, int]:
         connection = request.connection
@@ -114,7 +121,7 @@ class Watch:
             endings=today.endings,
             below_endings=today.below_endings,
             today=None if by_skill is None else by_skill.ranked(),
-            problems=[*self._driver.store.problems, *today.problems],
+            problems=[*sentences(self._findings(), "problem"), *today.problems],
         )
 
     def _send(self, connections: list[Connection], method: str, params: object) -> None:

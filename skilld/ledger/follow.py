@@ -59,6 +59,14 @@ class Follower:
             lines.extendleft(reversed(deque(self._whole(path), count - len(lines))))
         return lines
 
+    def since(self, unix_seconds: float) -> Iterator[Written]:
+        """In place of `recent`: all the lines of the files that were written to since then."""
+        for path in self._rotated:
+            with open_file(path) as file:
+                if os.fstat(file.fileno()).st_mtime >= unix_seconds:
+                    yield from self._decoded(chunks(file, self.skipped))
+        yield from self._unread()
+
     def fresh(self) -> Iterator[Written]:
         """What has been written since the last call."""
         # Asked first, because a file that has been renamed gets no more lines.

@@ -4,6 +4,7 @@ import io
 import json
 import shutil
 import sys
+import textwrap
 from collections.abc import Iterable
 
 from skilld.text import UNBOUNDED, plain
@@ -12,6 +13,15 @@ from skilld.text import UNBOUNDED, plain
 def print_lines(lines: Iterable[str]) -> None:
     for line in lines:
         print(plain(line), flush=True)
+
+
+def print_wrapped(lines: Iterable[str], indent: int) -> None:
+    """Fit sentences to a terminal, breaking no path or command's word."""
+    wrapper = textwrap.TextWrapper(
+        output_width(), "", " " * indent, break_long_words=False, break_on_hyphens=False
+    )
+    for line in lines:
+        print(wrapper.fill(plain(line)), flush=True)
 
 
 def print_drawn(text: str) -> None:

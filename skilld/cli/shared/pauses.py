@@ -1,8 +1,8 @@
-"""The flags that choose work by whose it is, and pauses in words."""
+"""The flags that choose work by whose it is, and the reply that lists pauses."""
 
 import argparse
 
-from msgspec import Struct, structs
+from msgspec import Struct
 
 from skilld.model import ORIGINS, PauseRule
 
@@ -20,8 +20,3 @@ def add_filters(parser: argparse.ArgumentParser) -> None:
 def filters(args: argparse.Namespace) -> dict[str, str]:
     given = {name: getattr(args, name) for name in PauseRule.__struct_fields__}
     return {name: value for name, value in given.items() if value is not None}
-
-
-def spelled(rule: PauseRule) -> str:
-    named = [f"{name} {value}" for name, value in structs.asdict(rule).items() if value]
-    return f"the work of {', '.join(named)}" if named else "all work"

@@ -11,13 +11,17 @@ from skilld.text import counted, plain
 
 MAX_SLOT_CELLS: Final = 8
 MAX_CAPS: Final = 4
+MAX_PROBLEMS: Final = 3
 
 
 def masthead(frame: Frame, width: int) -> list[list[Span]]:
     lines = [_joined(_totals(frame), width)]
     if caps := _caps(frame):
         lines.append(_joined(caps, width))
-    return lines + [[Span(f"! {plain(problem)}", "bad")] for problem in frame.summary.problems]
+    problems = frame.summary.problems
+    if rest := problems[MAX_PROBLEMS:]:
+        problems = [*problems[:MAX_PROBLEMS], f"And {len(rest):,} more. Run `skilld doctor`."]
+    return lines + [[Span(f"! {plain(problem)}", "bad")] for problem in problems]
 
 
 def _totals(frame: Frame) -> list[list[Span]]:

@@ -16,6 +16,7 @@ from skilld.daemon.metrics.labels import Labeller
 from skilld.daemon.metrics.limits import fleet_families, provider_families
 from skilld.daemon.service import Service
 from skilld.kernel.board import Board
+from skilld.protocol.checkup import CHECKS
 
 LIVE_STATES: Final = ("queued", "running", "calling", "blocked", "suspended")
 KERNEL_COUNTS: Final = {
@@ -46,6 +47,7 @@ def attach(service: Service) -> Callable[[], list[Family | Distribution]]:
             *fleet_families(service),
             *_prompts(service, labeller),
             *_health(service),
+            *_news(service),
         ]
 
     return read
@@ -95,6 +97,22 @@ def _prompts(service: Service, labeller: Labeller) -> Iterator[Family]:
         "Estimated tokens that skills take up in a profile's prompt.",
         ("tier", "profile", "load"),
         tokens,
+    )
+
+
+def _news(service: Service) -> Iterator[Family]:
+    found = Counter((each.check, each.severity) for each in service.checkup.findings())
+    yield Family(
+        "skilld_findings",
+        "What the checks behind `skilld doctor` find just now.",
+        ("check", "severity"),
+        {(c, s): found[c, s] for c in CHECKS for s in ("problem", "warning")},
+    )
+    events: dict[Labels, int] = {
+        (event,): count for event, count in service.notifier.counts.items()
+    }
+    yield Family(
+        "skilld_events_total", "Events, whether or not they were sent.", ("event",), events
     )
 
 

@@ -5,9 +5,8 @@ import logging
 import os
 import signal
 import subprocess
-import sys
 import time
-from typing import Any, Final
+from typing import Any, Final, get_args
 
 import msgspec
 import trio
@@ -15,7 +14,9 @@ import trio
 from skilld.daemon.driver import Driver
 from skilld.daemon.notify.folding import Folding
 from skilld.daemon.notify.inert import inert
+from skilld.daemon.notify.through_apprise import APPRISE
 from skilld.kernel.events import Alert, Effect
+from skilld.model import EventName
 from skilld.text import plain
 from skilld.timestamps import timestamp
 
@@ -24,8 +25,6 @@ MAX_WAITING_ALERTS: Final = 100
 MAX_DELIVERIES_AT_ONCE: Final = 4
 MAX_COMPLAINT_CHARS: Final = 300
 SUMMARY_SECONDS: Final = 60
-# The addresses hold secrets, so they go to its input, and never into a process list.
-APPRISE: Final = (sys.executable, "-P", "-m", "skilld.daemon.notify.through_apprise")
 
 log = logging.getLogger("skilld")
 
@@ -33,11 +32,13 @@ log = logging.getLogger("skilld")
 class Notifier:
     """
     Attributes:
+        counts: how often each event has happened, whether or not it was sent.
         faults: for each way of delivery whose last try failed, a sentence that says how.
     """
 
     def __init__(self, driver: Driver) -> None:
         self.failures = 0
+        self.counts = dict.fromkeys(get_args(EventName), 0)
         self.faults: dict[str, str] = {}
         self._driver = driver
         self._folding = Folding()
@@ -60,6 +61,7 @@ class Notifier:
     def tell(self, alert: Alert) -> None:
         """Log the alert, and send it unless its cause was told of lately."""
         log.warning("%s", plain(alert.message))
+        self.counts[alert.event] += 1
         section = self._driver.config.notify
         is_wanted = section.events is None or alert.event in section.events
         if is_wanted and (section.command or section.urls):

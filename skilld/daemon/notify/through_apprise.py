@@ -1,11 +1,15 @@
 """The process that posts one event through Apprise, which the daemon never imports.
 
 It reads the addresses and the event from its input, and prints what failed without naming them.
+With no event, it only checks that Apprise can read the addresses.
 """
 
 import json
 import logging
 import sys
+
+# The addresses hold secrets, so they go to its input, and never into a process list.
+APPRISE = (sys.executable, "-P", "-m", "skilld.daemon.notify.through_apprise")
 
 
 def main() -> int:
@@ -21,7 +25,7 @@ def main() -> int:
         sender = apprise.Apprise()
         if not sender.add(url):
             faults.append(f"address {number} is not one that Apprise can read")
-        elif not sender.notify(
+        elif "event" in post and not sender.notify(
             post["message"],
             f"skilld: {post['event'].replace('_', ' ')}",
             apprise.NotifyType.INFO if post["event"] == "test" else apprise.NotifyType.WARNING,

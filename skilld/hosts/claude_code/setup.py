@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from skilld.client.link import is_on
 from skilld.hosts.claude_code.adapter.events import DELEGATING_TOOLS, HANDLERS
 from skilld.hosts.claude_code.declaration import DECLARATION
 from skilld.hosts.claude_code.settings import MARK, SettingsEdit, users_overrides
@@ -66,6 +67,9 @@ class _ClaudeCode(Setup):
 
     def obstacle(self, home: Path) -> str | None:
         with _settings(home) as (edit, settings):
+            variables = settings.get("env")
+            if isinstance(variables, dict) and is_on(str(variables.get("SKILLD_DISABLE", ""))):
+                return f"Remove SKILLD_DISABLE from `env` in {edit.path}."
             is_off = settings.get("disableAllHooks")
             return f"Remove `disableAllHooks` from {edit.path}." if is_off else None
 

@@ -1,8 +1,11 @@
 """Installs the plugin in Hermes' profiles, takes it out, and reports on it."""
 
+import contextlib
+import re
 from pathlib import Path
 
 from skilld import __version__
+from skilld.client.link import is_on
 from skilld.hosts.hermes import config_edit
 from skilld.hosts.hermes.declaration import DECLARATION
 from skilld.hosts.hermes.profiles import profile_homes
@@ -45,6 +48,7 @@ def register(ctx):
         state=os.environ.get("SKILLD_STATE") or chosen["state"],
     )
 '''
+_SWITCH = re.compile(r"""(?m)^[ \t]*(?:export +)?SKILLD_DISABLE[ \t]*=[ \t]*["']?(\w*)""")
 
 
 class _EnablePlugin(Edit):
@@ -88,6 +92,10 @@ class _Hermes(Setup):
                     "With `plugins.isolation: host`, Hermes shows a plugin no usage and no skills. "
                     f"Remove that setting from {config.path}."
                 )
+        with contextlib.suppress(OSError):
+            values = _SWITCH.findall((home / ".env").read_text("utf-8-sig", "replace"))
+            if values and is_on(values[-1]):
+                return f"Remove SKILLD_DISABLE from {home / '.env'}."
         return None
 
 

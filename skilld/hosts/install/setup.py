@@ -10,17 +10,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
+from skilld import locations
 from skilld.errors import SkilldError, UsageError
 from skilld.files import replace_file
 from skilld.hosts.capabilities import Declaration
-from skilld.hosts.install import bundle, undo
+from skilld.hosts.install import bundle, choices, undo
 from skilld.hosts.install.edit import Edit, blamed_on
 from skilld.hosts.install.receipt import Receipt, base_python
 
 if TYPE_CHECKING:
     from skilld.config import Config
 
-Condition = Literal["current", "outdated", "disabled", "not attached"]
+Condition = Literal["current", "outdated", "disabled", "unreadable", "not attached"]
 
 VERSION_TIMEOUT_SECONDS = 15
 
@@ -48,6 +49,11 @@ class Installation:
     condition: Condition
     socket: str | None = None
     obstacle: str | None = None
+    state: str | None = None
+
+    @property
+    def is_attached(self) -> bool:
+        return self.condition != "not attached"
 
 
 class _Change(NamedTuple):
@@ -109,7 +115,7 @@ class Setup(ABC):
             receipt = self.receipt(home, request, earlier)
             changes = [self._change(home, e, True) for e in self.edits(home, receipt, earlier)]
             plans.append((name, home, receipt, changes))
-        lines, changed = [], False
+        lines, changed = self._remember(request, "attached"), False
         for name, home, receipt, changes in plans:
             if self._is_installed(home, receipt) and all(c.before == c.after for c in changes):
                 lines.append(f"{name}: already attached")
@@ -131,7 +137,7 @@ class Setup(ABC):
             earlier = self._earlier(home)
             edits = self.edits(home, earlier, earlier)
             plans.append((name, home, [self._change(home, edit, False) for edit in edits]))
-        lines, changed = [], False
+        lines, changed = self._remember(request, "left out"), False
         for name, home, changes in plans:
             folder = home / self.folder
             if not os.path.lexists(folder) and all(c.before == c.after for c in changes):
@@ -177,6 +183,25 @@ class Setup(ABC):
                 raise UsageError(f"{host.title} has no profile `{name}`. It has: {known}.")
             yield name, profiles[name]
 
+    def _remember(self, request: Request, choice: choices.Choice) -> list[str]:
+        """The first `attach --profile` leaves the others out. A later one says nothing of them."""
+        if request.dry_run:
+            return []
+        state, host = Path(locations.state_folder(request.state)), self.declaration.name
+        chosen: choices.Choices = {}
+        with contextlib.suppress(SkilldError):
+            chosen = choices.read(state, host)
+        found = {str(each.folder): each.is_attached for each in self.inspect()}
+        chosen |= {folder: "attached" for folder, is_attached in found.items() if is_attached}
+        if not any(chosen.get(folder) == "attached" for folder in found):
+            chosen |= dict.fromkeys(found, "left out")
+        chosen |= {str(home): choice for _, home in self._chosen(request)}
+        try:
+            choices.write(state, host, chosen if "attached" in chosen.values() else {})
+        except OSError as error:
+            return [f"Cannot note in {state} which profiles are left out: {error.strerror}."]
+        return []
+
     def _earlier(self, home: Path) -> Receipt:
         return Receipt.read(home / self.folder / self.receipt_name) or Receipt()
 
@@ -218,6 +243,14 @@ class Setup(ABC):
                 (home / parent).rmdir()  # Only if nothing of the user's is in it.
 
     def _inspect(self, name: str, home: Path) -> Installation:
+        try:
+            return self._read(name, home)
+        except SkilldError as error:
+            if not os.path.lexists(home / self.folder):
+                return Installation(name, home, "not attached")
+            return Installation(name, home, "unreadable", obstacle=f"Mend {error}")
+
+    def _read(self, name: str, home: Path) -> Installation:
         receipt = self._earlier(home)
         if not self.is_attached(home):
             return Installation(name, home, "not attached")
@@ -231,7 +264,8 @@ class Setup(ABC):
             and (not self.starts_python or os.access(receipt.python, os.X_OK))
             and all(change.before == change.after for change in changes)
         )
-        return Installation(name, home, "current" if is_current else "outdated", receipt.socket)
+        condition: Condition = "current" if is_current else "outdated"
+        return Installation(name, home, condition, receipt.socket, state=receipt.state)
 
     def _restart(self) -> str:
         return f"Restart {self.declaration.title} wherever it is running."
