@@ -6,7 +6,7 @@ from msgspec import Meta, Raw, Struct
 
 PROTOCOL: Final = 1
 # What has been added to that protocol, for `hello`.
-FEATURES: Final = ("turns", "progress", "quota", "pause", "reload")
+FEATURES: Final = ("turns", "progress", "quota", "pause", "reload", "check", "glance")
 MAX_LINE_BYTES: Final = 1024 * 1024
 MAX_PARTIAL_BYTES: Final = 64 * 1024
 MAX_WAIT_MS: Final = 24 * 60 * 60 * 1000
