@@ -44,21 +44,20 @@ def _of_host(
         remedy = f"`skilld attach {host.name}` governs it."
         yield Finding("unattached", "hint", message, remedy, host.name)
         return
-    for each in found:
+    wanted = [f for f in found if f.is_attached or chosen.get(str(f.folder)) != "left out"]
+    for each in wanted:
+        # Without the profile's name, `attach` would take in those that were left out.
+        is_named = len(wanted) < len(found) or (len(found) > 1 and not each.is_attached)
+        target = host.name + f" --profile {shlex.quote(each.profile)}" * is_named
         choice = chosen.get(str(each.folder))
-        if each.is_attached or choice != "left out":
-            for check, severity, fault, remedy in _faults(host, each, choice, socket, state):
-                message = f"{host.declaration.title} profile {each.profile} {fault}."
-                yield Finding(check, severity, message, remedy, host.name, each.profile)
+        for check, severity, fault, remedy in _faults(target, each, choice, socket, state):
+            message = f"{host.declaration.title} profile {each.profile} {fault}."
+            yield Finding(check, severity, message, remedy, host.name, each.profile)
 
 
 def _faults(
-    host: Host, found: "Installation", choice: choices.Choice | None, socket: str, state: Path
+    target: str, found: "Installation", choice: choices.Choice | None, socket: str, state: Path
 ) -> Iterator[tuple[str, Severity, str, str]]:
-    # Without the profile's name, `attach` would take in those that were left out.
-    target = host.name
-    if found.profile != host.name:
-        target += f" --profile {shlex.quote(found.profile)}"
     attach = f"Run `skilld attach {target}`"
     if found.condition == "not attached":
         fault = "has lost its adapter" if choice == "attached" else "is not attached"

@@ -9,7 +9,6 @@ from typing import Final
 
 import trio
 
-from skilld import protocol
 from skilld.daemon.checkup import Checkup
 from skilld.daemon.driver import Driver
 from skilld.daemon.notify.inert import inert
@@ -22,7 +21,7 @@ from skilld.report.outlook import Month, cap_outlooks, now_in
 from skilld.report.sums import Amount
 from skilld.text import NO_SKILL
 
-CHAT_WAIT_MS: Final = 1000
+LEAST_WAIT_MS: Final = 1000
 CHAT_IS_OFF: Final = "This command is off. The operator can set chat_status = true in skilld.toml."
 
 
@@ -30,7 +29,7 @@ class GlanceMethods:
     def __init__(self, driver: Driver, checkup: Checkup) -> None:
         self.methods = {
             "glance": awaited(Ask, self._glance),
-            "chat_status": awaited(protocol.Params, self._chat_status),
+            "chat_status": awaited(Ask, self._chat_status),
         }
         self._driver, self._checkup = driver, checkup
         self._month: Month | None = None
@@ -41,10 +40,10 @@ class GlanceMethods:
         if self._month is not None:
             self._month.feed.close()
 
-    async def _chat_status(self, _: protocol.Params) -> dict[str, object]:
+    async def _chat_status(self, params: Ask) -> dict[str, object]:
         if not self._driver.config.chat_status:
             return {"enabled": False, "text": CHAT_IS_OFF}
-        lines = (await self._glance(Ask(CHAT_WAIT_MS))).lines
+        lines = (await self._glance(params)).lines
         return {"enabled": True, "text": "\n".join(map(inert, lines))}
 
     async def _glance(self, params: Ask) -> Worded:
@@ -53,7 +52,7 @@ class GlanceMethods:
         driver.commit()
         now = now_in(board.config.timezone)
         glance = Glance(now.isoformat(), board.config.mode)
-        with trio.move_on_after(max(params.wait_ms, CHAT_WAIT_MS) / 1000):
+        with trio.move_on_after(max(params.wait_ms, LEAST_WAIT_MS) / 1000):
             async with self._one_at_a_time:
                 month = await trio.to_thread.run_sync(
                     self._read, board.config.timezone, now, abandon_on_cancel=True

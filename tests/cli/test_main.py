@@ -35,7 +35,7 @@ def test_the_version_is_the_packages(word, capsys):
         (["reprot"], "Did you mean `report`?"),
         (["help", "reprot"], "Did you mean `report`?"),
         (["stop"], "`skilld kill` stops a run"),
-        (["reload"], "SIGHUP"),
+        (["logs"], "`skilld tail`"),
         (["--socket", "x", "ps"], "follow the command's name, as in `skilld ps --socket ...`"),
         (["--json"], "`skilld COMMAND --json ...`"),
         (["\x1b[2J"], "\\x1b[2J"),

@@ -149,7 +149,7 @@ async def test_watching_leaves_nothing_behind_and_a_new_day_starts_afresh(tmp_pa
         driver, outbox = Driver(Kernel(Config(timezone=zones[0])), store), Outbox()
         status = StatusMethod(driver, {})
         standing = list(driver.observers)
-        subscribe = Watch(driver, nursery, status).methods["subscribe"].handle
+        subscribe = Watch(driver, nursery, status, list).methods["subscribe"].handle
         connection = Connection(ours, 0, outbox, nursery)
         assert (driver.observers, nursery.child_tasks) == (standing, set())
 

@@ -9,6 +9,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from skilld.hosts.hermes.adapter.prompt_edits import Edits, EditStore
+from skilld.hosts.install import choices
 from tests.durability.samples import FORMATS
 from tests.durability.sampling.later import EMPTY_LIST
 from tests.hosts.claude_code.stand_in import StandIn
@@ -47,6 +48,13 @@ def test_doctor_still_reads_where_a_plugin_looks_for_the_daemon(sandbox):
     sandbox.cli("attach", "hermes")
     shutil.copy(HERMES / "locations.json", sandbox.home / ".hermes/plugins/skilld")
     assert "/sample/skilld.sock" in sandbox.cli("doctor").stdout
+
+
+def test_a_profile_that_was_left_out_still_is():
+    assert choices.read(FORMATS / "later-choices", "hermes") == {
+        "/sample/.hermes": "left out",
+        "/sample/.hermes/profiles/ops": "attached",
+    }
 
 
 def test_a_conversations_edits_are_still_found(sandbox):

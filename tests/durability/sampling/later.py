@@ -61,6 +61,14 @@ def undo(sandbox, folder):
     shutil.copy(root / "plugins/skilld/undo.json", folder)
 
 
+def choices(sandbox, folder):
+    """One profile that was attached, and one that was left out, under a home of `/sample`."""
+    (sandbox.home / ".hermes/profiles/ops").mkdir(parents=True)
+    sandbox.cli("attach", "hermes", "--profile", "ops")
+    stored = (sandbox.state / "attached.json").read_text()
+    (folder / "attached.json").write_text(stored.replace(str(sandbox.home), "/sample"))
+
+
 def hermes(_sandbox, folder):
     """The edits of a conversation that has `skill_done` among its tools."""
     edits = Edits(unlisted=[], lists_skill_done=True)

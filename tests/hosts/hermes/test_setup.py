@@ -145,6 +145,7 @@ def test_incident_the_manifest_declares_all_that_the_plugin_registers(root):
     manifest = yaml.safe_load((root / "plugins/skilld/plugin.yaml").read_text())
     keys = {"tool": "provides_tools", "hook": "provides_hooks", "middleware": "provides_middleware"}
     declared = [[f"register_{kind}", name] for kind, key in keys.items() for name in manifest[key]]
+    declared.append(["register_command", "skilld"])  # A manifest has no list of commands.
     assert sorted(declared) == sorted(call for call in registered if "register_" in call[0])
 
 

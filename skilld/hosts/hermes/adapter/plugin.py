@@ -1,5 +1,6 @@
 """What Hermes calls. All waiting is in middleware, since newer versions time hooks out."""
 
+import asyncio
 import atexit
 import contextlib
 import logging
@@ -38,13 +39,14 @@ def register(context: Any, socket: str | None = None, state: str | None = None) 
         context.register_middleware(name, getattr(plugin, name))
     for name in HOOKS:
         context.register_hook(name, getattr(plugin, name))
+    context.register_command("skilld", plugin.show_status, "Show spend, caps and problems")
     internals.listen_to_side_calls(plugin.side_call)
     atexit.register(plugin.turns.end_all)
 
 
 class Plugin:
     def __init__(self, socket: str | None, state: str | None, profile: Callable[[], str]) -> None:
-        daemon = Daemon(socket, state=state, warn=_warn)
+        self._daemon = daemon = Daemon(socket, state=state, warn=_warn)
         self.turns = Turns(daemon, profile)
         self._index = Index(daemon, state)
         self._withheld: tool_calls.Withheld = {}
@@ -79,6 +81,11 @@ class Plugin:
             self._on_thread.call = outer
             if tool_name == "delegate_task":
                 self.turns.detach_subagents(live)
+
+    async def show_status(self, _arguments: str = "") -> str:
+        """The daemon decides what a chat may see. A gateway calls this on its only event loop."""
+        reply = await asyncio.to_thread(self._daemon.ask, "chat_status")
+        return str(reply.get("text") or "skilld has no status to show just now.")
 
     def side_call(self, response: Any, task: str | None, provider: str | None) -> None:
         """Hermes made a call of its own: for compression, an adviser, a title or an image."""
