@@ -1,10 +1,14 @@
+import http.server
+import json
 import os
 import signal
+import threading
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support.daemon import scratch_sandbox
+from tests.support.service_manager import standing_in
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck)
@@ -37,6 +41,30 @@ def _interruptible():
 def sandbox():
     with scratch_sandbox() as sandbox:
         yield sandbox
+
+
+@pytest.fixture
+def machine(sandbox):
+    """A sandbox with a service manager."""
+    with standing_in(sandbox):
+        yield sandbox
+
+
+@pytest.fixture
+def receiver():
+    """A server on loopback for Apprise's `json://`, which keeps what it is sent in `posts`."""
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            server.posts.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            self.send_response(200)
+            self.end_headers()
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.posts = []
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield server
+        server.shutdown()
 
 
 def pytest_sessionfinish(session):

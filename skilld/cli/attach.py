@@ -41,12 +41,22 @@ def add_target(parser: argparse.ArgumentParser) -> None:
 
 
 def request_from(args: argparse.Namespace) -> Request:
+    return dataclasses.replace(
+        placed_request(args), profiles=tuple(args.profile), dry_run=args.dry_run
+    )
+
+
+def location_flags(args: argparse.Namespace) -> str:
+    """Those that were given, to follow another command's name."""
+    given = {name: getattr(args, name) for name in ("socket", "state", "config")}
+    return "".join(f" --{name} {shlex.quote(path)}" for name, path in given.items() if path)
+
+
+def placed_request(args: argparse.Namespace) -> Request:
     """Cron and services do not see this shell's variables, so the adapter is told the paths."""
     chose_socket = args.socket or os.environ.get("SKILLD_SOCKET")
     chose_state = args.state or os.environ.get("SKILLD_STATE") or os.environ.get("XDG_STATE_HOME")
     return Request(
-        profiles=tuple(args.profile),
-        dry_run=args.dry_run,
         socket=locations.socket_path(args.socket) if chose_socket else None,
         state=locations.state_folder(args.state) if chose_state else None,
     )
@@ -87,8 +97,7 @@ def _next_steps(args: argparse.Namespace, profiles: int) -> list[str]:
         with Connection(args.socket, timeout_seconds=1) as daemon:
             slots = daemon.hello().get("slots")
     except DaemonUnavailable:
-        given = {name: getattr(args, name) for name in ("socket", "state", "config")}
-        flags = "".join(f" --{name} {shlex.quote(path)}" for name, path in given.items() if path)
+        flags = location_flags(args)
         steps.append(f"Start the daemon: `skilld serve{flags}`.")
         steps.append(f"Or keep it running for good: `skilld service install{flags}`.")
     if slots is None:

@@ -4,23 +4,27 @@ Each is the module or package `skilld.cli.<name>`, with `configure(parser)` and 
 """
 
 GROUPS: dict[str, dict[str, str]] = {
-    "Set up": {
+    "Start here": {
+        "setup": "Govern the agents on this machine. Run it again to repair or upgrade.",
+        "status": "Show today, the month, caps, recent stops and problems.",
+        "top": "Watch and steer live runs.",
+        "report": "Show where the money went, by skill, job, project and more.",
+        "why": "Tell a live or ended run's story.",
+        "doctor": "Check that all work is governed, and say how to mend what is not.",
+    },
+    "Set up by hand": {
         "demo": "Watch skilld govern scripted agents in a scratch folder.",
         "serve": "Run the daemon in the foreground.",
         "service": "Install or remove the daemon as a user service.",
         "attach": "Put an agent host under governance.",
         "detach": "Undo `attach`.",
-        "doctor": "Check that all work is governed, and say how to mend what is not.",
         "reload": "Put skilld.toml in force, and show what changed.",
         "health": "Exit 0 if the daemon answers and can write its state.",
         "completion": "Print a shell completion script.",
     },
     "Runs": {
-        "status": "Show today, the month, caps, recent stops and problems.",
         "run": "Run any program as a governed skill.",
-        "top": "Watch and steer live runs.",
         "ps": "List live runs.",
-        "why": "Tell a live or ended run's story.",
         "kill": "Stop a run and everything under it.",
         "renice": "Change a run's priority.",
         "extend": "Add to a run's budget.",
@@ -35,7 +39,6 @@ GROUPS: dict[str, dict[str, str]] = {
         "context": "Show where a profile's skill tokens sit in the prompt.",
     },
     "Spend": {
-        "report": "Rank skills by what they cost.",
         "tail": "Stream ledger lines.",
         "caps": "Show, raise or reset spending caps.",
         "import": "Add a host's history to the ledger.",
@@ -55,7 +58,8 @@ NEAR_MISSES = {
         "restart": "Stop `skilld serve` and start it again, or repeat `skilld service install`.",
         "list ls": "`skilld ps` lists runs, and `skilld skills` lists skills.",
         "log logs": "`skilld tail` shows runs as they end.",
-        "init config": "No configuration is needed. `skilld doctor` checks skilld.toml.",
+        "init install upgrade": "`skilld setup` installs, repairs and upgrades.",
+        "config": "`skilld policy SKILL` explains skilld.toml, and `skilld reload` applies it.",
     }.items()
     for word in words.split()
 }

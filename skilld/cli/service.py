@@ -69,8 +69,14 @@ def _status(manager: Manager) -> str:
 
 def _launch(args: argparse.Namespace) -> Launch:
     """How to start the daemon, checked here so that no mistake is left for the log to tell."""
-    options = serve.options_from(args)
+    launch = launch_for(args)
     load_config(args.config)
+    return launch
+
+
+def launch_for(args: argparse.Namespace) -> Launch:
+    """The same, for a configuration that may be yet to be written."""
+    options = serve.options_from(args)
     # -P: a folder named skilld in the service's working folder must not shadow the package.
     command = [sys.executable, "-P", "-m", "skilld", "serve"]
     for folder in options.skills:

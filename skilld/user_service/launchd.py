@@ -5,6 +5,7 @@ import plistlib
 import time
 from pathlib import Path
 from typing import Final
+from xml.parsers.expat import ExpatError
 
 from skilld.user_service.manager import Launch, ask, order
 
@@ -34,6 +35,13 @@ class Launchd:
             "StandardErrorPath": str(self._log),
         }
         return plistlib.dumps(agent, sort_keys=False).decode()
+
+    def installed(self) -> Launch | None:
+        try:
+            agent = plistlib.loads(self.path.read_bytes())
+            return Launch(tuple(agent["ProgramArguments"]), agent.get("EnvironmentVariables", {}))
+        except (OSError, ValueError, ExpatError, LookupError, TypeError):
+            return None
 
     def is_reachable(self) -> bool:
         return ask("launchctl", "print", self._domain) is not None

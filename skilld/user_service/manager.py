@@ -22,6 +22,9 @@ class Manager(Protocol):
 
     def definition(self, launch: Launch) -> str: ...
 
+    def installed(self) -> Launch | None:
+        """What the file at `path` launches, if it is there and can be understood."""
+
     def is_reachable(self) -> bool: ...
 
     def is_running(self) -> bool: ...

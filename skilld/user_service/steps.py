@@ -28,6 +28,11 @@ def install(manager: Manager, launch: Launch, socket: str) -> Iterator[str]:
     if answers(socket) and not manager.is_running():
         raise SkilldError(f"another skilld is serving {socket}. Stop it, and install again.")
     yield write(manager, launch)
+    yield from start(manager, socket)
+
+
+def start(manager: Manager, socket: str) -> Iterator[str]:
+    """Start or restart the service, from its file as it stands."""
     try:
         advice = manager.start()
         _await_answer(socket)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from pathlib import Path
 from typing import Final
 
@@ -47,6 +48,15 @@ class Systemd:
             environment="".join(f"Environment={setting}\n" for setting in settings),
         )
 
+    def installed(self) -> Launch | None:
+        try:
+            unit = self.path.read_text().replace("\\\n", " ")
+            program, *arguments = _words(unit, "ExecStart")
+            environment = dict(word.split("=", 1) for word in _words(unit, "Environment"))
+        except (OSError, ValueError):
+            return None
+        return Launch((program, *(word.replace("$$", "$") for word in arguments)), environment)
+
     def is_reachable(self) -> bool:
         return ask(*SYSTEMCTL, "show-environment") is not None
 
@@ -64,6 +74,18 @@ class Systemd:
 
     def stop(self) -> None:
         order(*SYSTEMCTL, "disable", "--now", UNIT)
+
+
+def _words(unit: str, key: str) -> list[str]:
+    """Undoes `_quoted`. `%h`, the home folder, is for units that were written by hand."""
+    values = re.findall(rf"^[ \t]*{key}[ \t]*=(.*)", unit, re.MULTILINE)
+    specifiers = {"%%": "%", "%h": str(Path.home())}
+    return [
+        re.sub(
+            r"%[%h]|\\x([0-9a-f]{2})", lambda m: specifiers.get(m[0]) or chr(int(m[1], 16)), word
+        )
+        for word in shlex.split(" ".join(values))
+    ]
 
 
 def _quoted(word: str) -> str:

@@ -9,10 +9,11 @@ from skilld.cli.commands import SUMMARIES
 from skilld.cli.main import main, parser_for
 
 
-def test_the_overview_lists_every_command(capsys):
+def test_the_overview_lists_every_command_and_the_commonest_first(capsys):
     assert main(["--help"]) == 0
-    listed = {line.split()[0] for line in capsys.readouterr().out.splitlines() if line[:1] == " "}
-    assert listed == set(SUMMARIES)
+    listed = [line.split()[0] for line in capsys.readouterr().out.splitlines() if line[:1] == " "]
+    assert listed[:6] == ["setup", "status", "top", "report", "why", "doctor"]
+    assert sorted(listed) == sorted(SUMMARIES)
 
 
 @pytest.mark.parametrize("name", SUMMARIES)
@@ -36,6 +37,7 @@ def test_the_version_is_the_packages(word, capsys):
         (["help", "reprot"], "Did you mean `report`?"),
         (["stop"], "`skilld kill` stops a run"),
         (["logs"], "`skilld tail`"),
+        (["init"], "`skilld setup`"),
         (["--socket", "x", "ps"], "follow the command's name, as in `skilld ps --socket ...`"),
         (["--json"], "`skilld COMMAND --json ...`"),
         (["\x1b[2J"], "\\x1b[2J"),

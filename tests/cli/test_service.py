@@ -1,10 +1,8 @@
 """A stand-in for systemctl and launchctl starts the real daemon from the file that was written."""
 
-import contextlib
 import os
 import plistlib
 import re
-import signal
 import socket
 import subprocess
 import sys
@@ -16,31 +14,6 @@ from skilld.user_service.launchd import Launchd
 from skilld.user_service.manager import Launch
 from skilld.user_service.systemd import Systemd
 from tests.support.daemon import SKILLD
-
-STAND_IN = """#!/bin/sh
-echo "$*" >> "$HOME/orders"
-start() { env -i HOME="$HOME" sh -c "exec $1" > /dev/null 2>&1 & echo $! > "$HOME/pid"; }
-case "$*" in
-    *is-active* | "print gui/"*/skilld) test -e "$HOME/pid" && echo "state = running" ;;
-    *restart*) start "$(sed -n 's/^ExecStart=//p' "$HOME/.config/systemd/user/skilld.service")" ;;
-    bootstrap*)
-        start "$(sed -n '/<array>/,/<\\/array>/s/.*<string>\\(.*\\)<.*/\\1/p' "$3" | xargs)" ;;
-    *disable* | bootout*) kill "$(cat "$HOME/pid")" && rm "$HOME/pid" ;;
-esac
-"""
-
-
-@pytest.fixture
-def machine(sandbox):
-    programs = sandbox.folder / "bin"
-    programs.mkdir()
-    for name in ("systemctl", "loginctl", "launchctl"):
-        (programs / name).write_text(STAND_IN)
-        (programs / name).chmod(0o755)
-    sandbox.env["PATH"] = f"{programs}:{sandbox.env['PATH']}"
-    yield sandbox
-    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-        os.kill(int((sandbox.home / "pid").read_text()), signal.SIGKILL)
 
 
 def written(sandbox):
@@ -102,6 +75,17 @@ def test_a_file_that_the_user_edited_is_kept(machine):
     machine.cli("service", "install", "--no-start")
     assert path.with_name(f"{path.name}.bak").read_text() == "edited"
     assert not (machine.home / "orders").exists()
+
+
+@pytest.mark.parametrize("kind", [Systemd, Launchd])
+def test_a_service_file_reads_back_as_it_was_written(kind):
+    odd = '/a b/100%h/"q"/back\\x41/$HOME/é;\''
+    manager, launch = kind(), Launch(("/bin/python", "serve", odd), {"PLACE": odd})
+    assert manager.installed() is None
+    steps.write(manager, launch)
+    assert manager.installed() == launch
+    manager.path.write_text("<plist>torn")
+    assert manager.installed() is None
 
 
 def test_the_daemon_is_ready_when_it_tells_systemd_so(sandbox):

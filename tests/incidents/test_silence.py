@@ -1,9 +1,7 @@
 """What used to happen without a word."""
 
-import http.server
 import json
 import signal
-import threading
 
 import pytest
 
@@ -36,21 +34,6 @@ class Told:
 @pytest.fixture
 def told(sandbox):
     return Told(sandbox)
-
-
-@pytest.fixture
-def receiver():
-    class Handler(http.server.BaseHTTPRequestHandler):
-        def do_POST(self):
-            server.posts.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            self.send_response(200)
-            self.end_headers()
-
-    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.posts = []
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        yield server
-        server.shutdown()
 
 
 def overspend(wire, job):

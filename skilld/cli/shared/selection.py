@@ -93,5 +93,5 @@ def compared(query: Query) -> Query:
 def nothing_recorded(place: str) -> str:
     return (
         f"No runs are recorded in {place} yet.\n"
-        "`skilld import HOST` adds past conversations, and `skilld attach HOST` new ones."
+        "`skilld setup` governs your agents, and `skilld import HOST` adds past conversations."
     )

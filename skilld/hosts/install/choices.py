@@ -31,12 +31,16 @@ def read(state: Path, host: str) -> Choices:
 
 
 def write(state: Path, host: str, choices: Choices) -> None:
-    """A damaged file is written anew. Raises: OSError."""
+    """A damaged file is written anew, and none is kept once nothing is attached.
+
+    Raises:
+        OSError: the state folder cannot be written.
+    """
     path, hosts = state / CHOICES_NAME, {}
     with contextlib.suppress(SkilldError):
         hosts = _hosts(path)
-    hosts = {name: each for name, each in (hosts | {host: choices}).items() if each}
-    if hosts:
+    hosts |= {host: choices}
+    if any("attached" in each.values() for each in hosts.values()):
         state.mkdir(0o700, parents=True, exist_ok=True)
         replace_file(path, msgspec.json.encode(_Stored(1, hosts)))
     else:

@@ -197,7 +197,7 @@ class Setup(ABC):
             chosen |= dict.fromkeys(found, "left out")
         chosen |= {str(home): choice for _, home in self._chosen(request)}
         try:
-            choices.write(state, host, chosen if "attached" in chosen.values() else {})
+            choices.write(state, host, chosen)
         except OSError as error:
             return [f"Cannot note in {state} which profiles are left out: {error.strerror}."]
         return []
