@@ -9,6 +9,7 @@ import msgspec
 
 from skilld.config import Config
 
+_ARRAYS_OF_TABLES: Final = ("caps", "quota_reserves", "provider_limits")
 _SECRETS: Final = ("fleet.url", "notify.urls", "notify.command")
 
 
@@ -30,7 +31,7 @@ def digest(config: Config) -> str:
 
 
 def _leaves(value: object, key: str) -> Iterator[tuple[str, str]]:
-    if isinstance(value, tuple | list) and value and isinstance(value[0], dict):
+    if key in _ARRAYS_OF_TABLES and isinstance(value, tuple | list):
         value = {table.pop("name", number): table for number, table in enumerate(value, 1)}
     if isinstance(value, dict):
         for name, inner in value.items():
