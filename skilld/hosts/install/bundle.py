@@ -1,16 +1,18 @@
 """A copy of the modules that an adapter needs, so that it depends on no Python environment."""
 
 import ast
+import functools
 import os
 import re
 import shutil
-from collections.abc import Iterator
 from pathlib import Path
 
 Files = dict[str, bytes]
 
 PACKAGE = Path(__file__).parents[2]
 
+# Parsing whole files would hold the GIL in the daemon, whose checks come here.
+_RELATIVE_IMPORT = re.compile(rb"(?m)^ *(from \.[\w.]* import (?:\([^)]*\)|.*))")
 _JAVASCRIPT_IMPORT = re.compile(r"""(?m)^(?:import|export|\})[^"'\n]*from ["'](\.[^"']+)["']""")
 
 
@@ -64,9 +66,12 @@ def remove(folder: Path) -> None:
         shutil.rmtree(folder)
 
 
-def _imported_by(path: Path, source: bytes) -> Iterator[Path]:
-    for node in ast.walk(ast.parse(source)):
-        if isinstance(node, ast.ImportFrom) and node.level:
+@functools.cache
+def _imported_by(path: Path, source: bytes) -> tuple[Path, ...]:
+    files: list[Path] = []
+    for node in ast.parse(b"\n".join(_RELATIVE_IMPORT.findall(source))).body:
+        if isinstance(node, ast.ImportFrom):
             target = path.parents[node.level - 1].joinpath(*(node.module or "").split("."))
             modules = [target / alias.name for alias in node.names] if target.is_dir() else [target]
-            yield from (file for module in modules if (file := module.with_suffix(".py")).exists())
+            files += (file for module in modules if (file := module.with_suffix(".py")).exists())
+    return tuple(files)

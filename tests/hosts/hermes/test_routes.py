@@ -143,3 +143,16 @@ def post(port, path, payload, headers):
             return None
 
     return eventually(attempt, PATIENCE_SECONDS)
+
+
+def test_the_chat_command_shows_status_once_it_is_turned_on_and_asks_no_model(
+    hermes, sandbox, model
+):
+    wire, chat = sandbox.serve(discover=True), hermes.chat()
+    chat.enter("/skilld")
+    eventually(lambda: "This command is off" in chat.screen, PATIENCE_SECONDS)
+    sandbox.config.write_text("chat_status = true")
+    wire.call("reload")
+    chat.enter("/skilld")
+    eventually(lambda: "$0.00 in 0 runs" in chat.screen, PATIENCE_SECONDS)
+    assert (model.calls, sandbox.ledger()) == ([], [])
