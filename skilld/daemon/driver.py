@@ -112,8 +112,9 @@ class Driver:
         self.tell(Tick())
 
     def configure(self, config: Config) -> None:
-        self._windows = NO_WINDOWS
         self.tell(Configure(config))
+        # Only now, or they would be worked out again from the old caps and timezone.
+        self._windows = NO_WINDOWS
         self.catch_up()
 
     def snapshot(self) -> Iterator[stored.Stored]:

@@ -73,6 +73,14 @@ def test_status_shows_it_all_and_with_no_daemon_or_a_bad_file_what_it_can(
     assert status("--line") == "skilld: no daemon, so work is ungoverned\n"
 
 
+def test_a_rolling_cap_that_a_reload_adds_has_its_window_at_once(sandbox):
+    wire = sandbox.serve(POLICY)
+    sandbox.config.write_text(POLICY.replace('"month"', '"5h"'))
+    wire.call("reload")
+    (cap,) = wire.call("glance")["figures"]["caps"]
+    assert datetime.fromisoformat(cap["resets_at"]) > datetime.now(UTC)
+
+
 def test_the_month_goes_on_at_its_pace_since_its_first_work_and_counts_a_line_once(tmp_path):
     def append(t, cost_usd):
         line = {"t": t, "skill": "s", "priority": 1, "tier": None, "tokens": 1, "tool_calls": 0}

@@ -262,10 +262,10 @@ def quota(machine, dice):
 
 
 plain_move("reload", 0.05, errors=(-32003,))
-plain_move("notify_test", 0.05)
-plain_move("check", 0.05)
-plain_move("glance", 0.05)
-plain_move("chat_status", 0.05)
+plain_move("notify_test")
+plain_move("check")
+plain_move("glance")
+plain_move("chat_status")
 plain_move("caps")
 plain_move("hello")
 plain_move("subscribe", interval_ms=(200, 60_000))
