@@ -48,6 +48,7 @@ class Host:
 HOSTS = {
     "hermes": Host("hermes"),
     "claude-code": Host("claude-code"),
+    "codex": Host("codex"),
 }
 # These have rules for skills and nothing else. The last stands for every other client.
 SKILLS_ONLY = (Host("harnez"), Host("spec"))

@@ -288,7 +288,7 @@ class _Handler(BaseHTTPRequestHandler):
             return
         whole, events = getattr(model_formats, api)(number, call, reply)
         if call.is_streamed:
-            self._send(200, "text/event-stream", "".join(map(_event, events)))
+            self._send(200, "text/event-stream", "".join(map(_event, events)), reply.headers)
         else:
             self._send(200, "application/json", json.dumps(whole))
 

@@ -1,6 +1,7 @@
 """What skilld can enforce in Claude Code."""
 
 from skilld.hosts.capabilities import (
+    JOBS_NAME_THEMSELVES,
     WRITERS_TAKE_TURNS,
     Capability,
     Declaration,
@@ -34,9 +35,7 @@ DECLARATION = Declaration(
         ),
         Capability.SKILL_LOADS: enforced("A SKILL.md that is opened as a plain file is not seen."),
         Capability.SUBAGENTS: enforced(),
-        Capability.ORIGIN_AND_JOB: advisory(
-            "A scheduled job has to set `SKILLD_ORIGIN` and `SKILLD_JOB` itself."
-        ),
+        Capability.ORIGIN_AND_JOB: JOBS_NAME_THEMSELVES,
         Capability.SHAPE_INDEX: advisory(
             "Only `attach --tiers` hides skills, and no body is loaded unasked."
         ),

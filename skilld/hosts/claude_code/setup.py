@@ -14,7 +14,7 @@ from skilld.hosts.claude_code.declaration import DECLARATION
 from skilld.hosts.claude_code.settings import MARK, SettingsEdit, users_overrides
 from skilld.hosts.install import bundle, json_edit
 from skilld.hosts.install.edit import blamed_on
-from skilld.hosts.install.hooks_edit import Hooks
+from skilld.hosts.install.hooks_edit import Hooks, python_command
 from skilld.hosts.install.json_edit import Json
 from skilld.hosts.install.receipt import Receipt
 from skilld.hosts.install.setup import Request, Setup
@@ -38,9 +38,6 @@ BRIEF: Json = {"timeout": 30}
 # On a terminal this hook would start a process for every line of a reply.
 GUARDS = {"MessageDisplay": '[ "$CLAUDE_CODE_SESSION_ATTENDED" = 1 ] || '}
 
-_START = (
-    f'import sys;sys.path.append(sys.argv[1]+"/adapter");import {MARK} as h;h.%s(*sys.argv[1:])'
-)
 _BROKEN = {
     "systemMessage": "skilld: its hooks cannot start, so work is ungoverned. "
     "Run `skilld attach claude-code` again."
@@ -58,7 +55,7 @@ class _ClaudeCode(Setup):
 
     def edits(self, home: Path, receipt: Receipt, earlier: Receipt) -> list[SettingsEdit]:
         hooks = _hooks(home / self.folder, receipt)
-        quota = _command(home / self.folder, receipt, "pass_on_quota")
+        quota = python_command(home / self.folder, receipt, MARK, "pass_on_quota")
         return [SettingsEdit(home, hooks, receipt.overrides, earlier.overrides, quota)]
 
     def is_attached(self, home: Path) -> bool:
@@ -100,13 +97,8 @@ def _settings(home: Path) -> Iterator[tuple[SettingsEdit, Json]]:
         yield edit, json_edit.parse(edit.read())[0]
 
 
-def _command(folder: Path, receipt: Receipt, function: str) -> str:
-    places = [str(folder), receipt.socket or "", receipt.state or ""]
-    return shlex.join([receipt.python, "-I", "-S", "-c", _START % function, *places])
-
-
 def _hooks(folder: Path, receipt: Receipt) -> Hooks:
-    command = _command(folder, receipt, "main")
+    command = python_command(folder, receipt, MARK)
     hooks = {}
     for event in HANDLERS:
         # Exit status 2 would deny the call, and any other failure would be shown at every call.

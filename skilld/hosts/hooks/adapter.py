@@ -53,6 +53,10 @@ class Adapter:
         """Called by the watcher. Returns whether it must go on even if no turn is open."""
         return False
 
+    def show(self, session: Session, answer: Json, text: str) -> None:
+        """Have the person told `text`."""
+        answer["systemMessage"] = "\n".join(filter(None, (answer.get("systemMessage"), text)))
+
     def main(self, folder: str, socket: str = "", state: str = "") -> None:
         """Answer one event, and exit with 0 whatever happens, since any other status may deny.
 
@@ -83,13 +87,14 @@ class Adapter:
             except Superseded:
                 return {}
             if name not in self.unseen_events and (warnings := session.take_warnings()):
-                answer["systemMessage"] = warnings
+                self.show(session, answer, warnings)
             return answer
 
     def _place(self, session: Session, event: Json) -> None:
         data, pid, workdir = session.data, self.host_pid(), self.workdir(event)
         data["workdir"] = workdir if workdir.startswith("/") else None
-        data["transcript"] = event.get("transcript_path") or ""
+        if not event.get("agent_id") or "transcript" not in data:  # A subagent may name its own.
+            data["transcript"] = event.get("transcript_path") or ""
         if data.get("pid", pid) != pid:  # Another process has resumed the conversation.
             for lane in () if is_alive(data["pid"]) else self.lane.all(session):
                 lane.skip_to_end()

@@ -176,6 +176,30 @@ class Lane:
             self.entry["tools"][key] = _now_ms()
         return decision
 
+    def offer_deferred(self, provider: str | None) -> str:
+        """The active skills end with the reply, so that is when what they held up is offered."""
+        turn = self.turn
+        if turn.stop or not (turn.deferred and turn.skills):
+            return ""
+        self.entry["carried"] = turn.skills[-1]
+        while turn.skill_done():
+            pass
+        decision = self.before_model(provider)
+        return decision.text if decision.verdict != "stop" else ""
+
+    def refuse(self) -> None:
+        """End a turn before its first call. A skill that its prompt named never got that far."""
+        carried = self.entry.get("carried")
+        self.end("cancelled")
+        self.entry["carried"] = carried
+
+    def close_session(self) -> None:
+        """The file stays only if a resumed conversation would need it."""
+        self.forget_ended_subagents()
+        if not self.entry.get("carried"):
+            self.session.forget()
+        self.session.forget_old_sessions()
+
     def take_tool_ms(self, key: object) -> int:
         """How long a tool has run, without the time that it shared with one that began later."""
         tools, now_ms = self.entry["tools"], _now_ms()

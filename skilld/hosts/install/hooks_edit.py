@@ -4,13 +4,24 @@ The key `hooks` holds a list of groups for each event, and each group its own `h
 """
 
 import copy
+import shlex
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from skilld.errors import UsageError
 from skilld.hosts.install.json_edit import Json, JsonEdit, table_at, with_table
+from skilld.hosts.install.receipt import Receipt
 
 Hooks = dict[str, list[Json]]
+
+_START = 'import sys;sys.path.append(sys.argv[1]+"/adapter");import %s as h;h.%s(*sys.argv[1:])'
+
+
+def python_command(folder: Path, receipt: Receipt, module: str, function: str = "main") -> str:
+    """For a shell: calls the copy of `module` that is in `folder`, under `adapter`."""
+    places = [str(folder), receipt.socket or "", receipt.state or ""]
+    return shlex.join([receipt.python, "-I", "-S", "-c", _START % (module, function), *places])
 
 
 class HooksEdit(JsonEdit):
@@ -39,6 +50,14 @@ class HooksEdit(JsonEdit):
             if isinstance(groups, list)
         }
         return {event: groups for event, groups in found.items() if groups}
+
+    def places(self, settings: Json, *, ours: bool) -> Iterator[tuple[str, int, int, Any]]:
+        """Each of our hooks, or of the user's: its event, its two indexes, and the hook."""
+        for event, groups in table_at(settings, "hooks").items():
+            for number, group in enumerate(groups if isinstance(groups, list) else ()):
+                for index, hook in enumerate(_hooks_of(group)):
+                    if self._is_ours(hook) == ours:
+                        yield event, number, index, hook
 
     def _with_hooks(self, settings: Json, wanted: Hooks) -> Json:
         ours = self.ours(settings)

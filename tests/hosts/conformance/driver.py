@@ -32,6 +32,10 @@ class Driver:
     def close(self):
         """End whatever the driver itself has started."""
 
+    def offline(self, model):
+        """Variables that send all other requests to the model as a proxy, which turns them away."""
+        return {"HTTPS_PROXY": model.url, "NO_PROXY": "127.0.0.1", "SKILLD_PATIENCE_MS": "20000"}
+
     def launch(self, prompt, wrapper=(), **variables):
         """One turn in a process of its own. A variable that is `None` is left unset."""
         env = {k: v for k, v in {**self.env, **variables}.items() if v is not None}

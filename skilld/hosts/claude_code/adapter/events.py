@@ -134,7 +134,7 @@ def stop(lane: Agent, event: Json) -> Json:
         return {}
     if lane.agent == MAIN and "background_tasks" in event:
         subagents.end_missing(lane, event["background_tasks"])
-    if offer := _offer_deferred(lane):
+    if offer := lane.offer_deferred(provider(lane.entry.get("model"))):
         return {"decision": "block", "reason": offer}
     if (decision := lane.turn.poll()).verdict == "stop":
         return _halt(lane, decision)
@@ -163,10 +163,7 @@ def session_end(main: Agent, event: Json) -> Json:
     for call in totals.missing(main.session):
         Agent(main.session, SIDE_CALLS).charge_call({**call, "key": new_key(), "at": timestamp()})
     _collect_side_calls(main.session)
-    main.forget_ended_subagents()
-    if not main.entry.get("carried"):
-        main.session.forget()
-    main.session.forget_old_sessions()
+    main.close_session()
     return {}
 
 
@@ -255,9 +252,7 @@ def _before_model(lane: Agent, key: str | None = None) -> Decision:
 def _open(main: Agent, event: Json, decision: Decision) -> Json:
     if decision.verdict == "go":
         return context(event, decision.text)
-    carried = main.entry.get("carried")
-    main.end("cancelled")
-    main.entry["carried"] = carried  # A typed skill that was refused never reached the model.
+    main.refuse()
     return {"decision": "block", "reason": decision.marker}
 
 
@@ -275,18 +270,6 @@ def _report_result(lane: Agent, call: Json) -> None:
     if tool != "Skill":
         failed = isinstance(result, str) and result.startswith(FAILURES)
         lane.turn.after_tool(tool, given, result, failed=failed, duration_ms=duration_ms, key=key)
-
-
-def _offer_deferred(lane: Agent) -> str:
-    """The active skills end with the reply, so that is when what they held up is offered."""
-    turn = lane.turn
-    if turn.stop or not (turn.deferred and turn.skills):
-        return ""
-    lane.entry["carried"] = turn.skills[-1]
-    while turn.skill_done():
-        pass
-    decision = _before_model(lane)
-    return decision.text if decision.verdict != "stop" else ""
 
 
 def _halt(lane: Agent, decision: Decision) -> Json:

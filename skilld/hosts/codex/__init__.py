@@ -1,0 +1,1 @@
+"""Codex CLI, which is governed through its command hooks."""
