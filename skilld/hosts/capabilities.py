@@ -53,7 +53,9 @@ def unseen(gap: str) -> Support:
 WRITERS_TAKE_TURNS = advisory(
     "Skills that declare a path in `writes_to` take turns, but any tool can write to it."
 )
-JOBS_NAME_THEMSELVES = advisory("A scheduled job has to set `SKILLD_ORIGIN` and `SKILLD_JOB` itself.")
+JOBS_NAME_THEMSELVES = advisory(
+    "A scheduled job has to set `SKILLD_ORIGIN` and `SKILLD_JOB` itself."
+)
 
 
 @dataclass(frozen=True)

@@ -126,7 +126,9 @@ class Conformance:
 
         assert bench.lines_in("done.log") == ["own", "helper"]
         assert_nothing_was_refused(bench)
-        assert {(line["outcome"], line["origin"]) for line in ledger} == {("ok", "interactive")}
+        # A subagent that was queued beside its parent leaves the queue once that waits for it.
+        started = [line for line in ledger if line["wall_ms"] or not line.get("detached")]
+        assert {(line["outcome"], line["origin"]) for line in started} == {("ok", "interactive")}
         assert {line["host"] for line in ledger} == {bench.host.name}
         assert {line["project"] for line in ledger} == {str(bench.host.workdir)}
         assert len({line["conversation"] for line in ledger}) == 1

@@ -1,7 +1,7 @@
 import json
 
 from tests.hosts.conformance.driver import Driver
-from tests.hosts.conformance.suite import Conformance
+from tests.hosts.conformance.suite import UUID, Conformance
 from tests.support.installs import from_npm
 from tests.support.model_server import use, use_in
 
@@ -32,6 +32,7 @@ shell_snapshot = false
 class CodexDriver(Driver):
     name = "codex"
     varying = (
+        rf'"id":"msg_{UUID}',
         r"Chunk ID: \w+",
         r"Wall time: [\d.]+",
         r'(_unix_ms|create_time)\\?":[\d.]+',

@@ -80,7 +80,7 @@ def after_tool(lane: Thread, event: Json) -> Json:
         entry["loads"].remove(key)
     else:
         call = str(event["tool_name"]), event.get("tool_input"), event.get("tool_response")
-        lane.turn.after_tool(*call, duration_ms=duration_ms, key=key)
+        lane.turn.after_tool(*call, failed=key in entry["failed"], duration_ms=duration_ms, key=key)
     if entry["tools"]:
         return {}
     lane.turn.after_shell()

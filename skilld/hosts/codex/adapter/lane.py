@@ -9,6 +9,7 @@ Its entry also holds:
     is_waiting    whether it is in a tool that waits for its subagents
     pasted        the skills that this turn's prompt is known to have brought
     loads         the keys of the tools in flight that load a skill
+    failed        the keys of the latest tools that failed, which no hook is told
 
 A subagent's cursor has `from_turn` until it has passed the rows of earlier turns, or of its parent.
 """
@@ -19,6 +20,7 @@ import json
 import time
 
 from ....client.spool import new_key, timestamp
+from ....client.turn_state import fitted
 from ....tokens import estimate_tokens
 from ...hooks.lane import MAIN, Lane
 from ...hooks.transcript import follow
@@ -39,8 +41,10 @@ _SIGNS = (
     b'"task_complete"',
     b'"turn_aborted"',
     b'"compacted"',
+    b'"status":"failed"',
     b'"<skill>',
 )
+_MAX_FAILED = 16
 _MINUTES = {"d": 1440, "h": 60, "m": 1}
 
 
@@ -69,7 +73,7 @@ class Thread(Lane):
             parent = Thread(self.session, above if above in self.session.data["lanes"] else MAIN)
         self.begin(parent, detached=parent is not None or None)
         entry.update(prompt=event.get("turn_id"), model=event.get("model"), pasted=[], loads=[])
-        entry.update(provider=facts.get("model_provider"), is_waiting=False)
+        entry.update(provider=facts.get("model_provider"), is_waiting=False, failed=[])
         entry["is_headless"] = facts.get("source") == "exec"
 
     def paste(self, skill: str, tokens: int) -> None:
@@ -119,6 +123,9 @@ class Thread(Lane):
             self._take_call(at, payload)
         elif kind == "token_count" and self.has_begun:
             self._take_windows(payload["rate_limits"])
+        elif kind == "item_completed" and payload["item"]["status"] == "failed":
+            failed = [*self.entry.get("failed", ()), fitted(payload["item"]["id"])]
+            self.entry["failed"] = failed[-_MAX_FAILED:]
         elif kind == "compacted":
             self.entry["carried"] = None
         elif kind == "message" and payload["role"] == "user" and self.is_open:
@@ -134,7 +141,7 @@ class Thread(Lane):
     def _take_call(self, at: str, record: Json) -> None:
         entry, counts = self.entry, record["usage"]
         entry["cursor"]["latest"] = at
-        # No hook follows a tool that the user turned down.
+        # No hook follows a tool that the user turned down, or that is left running.
         entry["tools"] = {key: ms for key, ms in entry["tools"].items() if timestamp(ms) >= at}
         call = {"model": record.get("model") or entry.get("model"), "provider": self.provider}
         key = record.get("response_id") or new_key()
