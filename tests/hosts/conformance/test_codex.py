@@ -35,7 +35,8 @@ class CodexDriver(Driver):
         rf'"id":"msg_{UUID}',
         r"Chunk ID: \w+",
         r"Wall time: [\d.]+",
-        r'(_unix_ms|create_time)\\?":[\d.]+',
+        r'"create_time":[\d.]+',
+        r'"client_metadata":\{("(\\.|[^"\\])*"[:,]?)*\}',  # Ids and times, in no fixed order.
     )
 
     def __init__(self, sandbox, model):
