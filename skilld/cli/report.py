@@ -1,13 +1,15 @@
 """`skilld report`: cost centres from the ledger, without a daemon."""
 
 import argparse
+import shlex
 import sys
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Final, get_args
 
 from skilld import locations
 from skilld.cli.options import add_json, add_skills, add_top, one_of
-from skilld.cli.shared.output import output_width, print_drawn, print_json, warn
+from skilld.cli.shared.output import output_width, print_drawn, print_json, print_lines, warn
 from skilld.cli.shared.progress import Progress
 from skilld.cli.shared.selection import (
     add_selection,
@@ -22,6 +24,7 @@ from skilld.errors import SkilldError, UsageError
 from skilld.hosts import rulebook
 from skilld.report.bills import IndexLine, skills_run
 from skilld.report.query import GROUPINGS, Query
+from skilld.report.repricing import Repricer
 from skilld.report.scan import scan, stored_bytes
 from skilld.report.summary import Measure, Report, summarise
 from skilld.report.tally import Tally
@@ -81,10 +84,25 @@ def run(args: argparse.Namespace) -> int:
         tally = scan(sources, query, progress.advance)
     report = summarise(tally, query, args.rank, _index(args, config, query, tally))
     _show(report, args)
+    if report.rows and not (args.json or args.csv or args.html or args.files or args.until):
+        print_lines(_last_stops(args.job or (), sources[0]))
     warn(report.skipped.warnings())
     if query.repricer and query.repricer.fault:
         warn([query.repricer.fault])
     return 0
+
+
+def _last_stops(jobs: Iterable[str], state: Path) -> Iterator[str]:
+    """Whoever asks what a job cost also wants to know why it was cut short."""
+    for job in jobs:
+        from skilld.cli.live.ended_runs import find_ended
+
+        ended = find_ended(state, job, Repricer(state, {}))
+        lines = (ended.record, *ended.under) if ended and ended.record.job == job else ()
+        stops = (line.message for line in lines if line.reason and line.outcome != "ok")
+        if message := next(filter(None, stops), None):
+            yield from ("", f"In the last run of {job}: {message}")
+            yield f"`skilld why {shlex.quote(job)}` tells more."
 
 
 def _check(args: argparse.Namespace) -> None:
