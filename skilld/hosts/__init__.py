@@ -49,6 +49,7 @@ HOSTS = {
     "hermes": Host("hermes"),
     "claude-code": Host("claude-code"),
     "codex": Host("codex"),
+    "gemini-cli": Host("gemini-cli"),
 }
 # These have rules for skills and nothing else. The last stands for every other client.
 SKILLS_ONLY = (Host("harnez"), Host("spec"))

@@ -1,0 +1,1 @@
+"""Gemini CLI, which is governed through the command hooks of an extension."""

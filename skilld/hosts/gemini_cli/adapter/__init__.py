@@ -1,0 +1,1 @@
+"""The part that is copied into the extension, and that its hooks run."""
