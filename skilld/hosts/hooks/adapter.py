@@ -122,6 +122,13 @@ def read_event() -> Any:
     return json.loads(data)
 
 
+def session_end(main: Lane, event: Json) -> Json:
+    """The handler for a host that has nothing to add when it leaves a conversation."""
+    main.end_all()
+    main.close_session()
+    return {}
+
+
 def specific(event: Json, **fields: object) -> Json:
     """An answer with fields that belong to this kind of event."""
     return {"hookSpecificOutput": {"hookEventName": event["hook_event_name"], **fields}}

@@ -11,6 +11,8 @@ SETTINGS = {
     "privacy": {"usageStatisticsEnabled": False},
     "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
     "tools": {"useRipgrep": False},
+    # Its own skills, which it lists in no fixed order.
+    "skills": {"disabled": ["antigravity-support", "skill-creator"]},
     "model": {"name": "gemini-2.5-flash", "disableLoopDetection": True},
 }
 

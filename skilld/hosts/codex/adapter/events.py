@@ -8,7 +8,7 @@ from __future__ import annotations
 import os
 
 from ....client.turn_state import fitted
-from ...hooks.adapter import Adapter, context, specific
+from ...hooks.adapter import Adapter, context, session_end, specific
 from ...hooks.lane import MAIN, Superseded
 from .formats import skill_reads
 from .lane import Thread
@@ -106,12 +106,6 @@ def stop(lane: Thread, event: Json) -> Json:
         return {}
     # This also keeps another hook from sending a stopped turn back to work.
     return _told(lane, decision, {"continue": False, "stopReason": decision.marker})
-
-
-def session_end(main: Thread, event: Json) -> Json:
-    main.end_all()
-    main.close_session()
-    return {}
 
 
 HANDLERS = {

@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 
 from ....client.spool import new_key
-from ...hooks.adapter import Adapter, context
+from ...hooks.adapter import Adapter, context, session_end
 from ...hooks.lane import Superseded
 from .formats import LOAD, PROVIDER, SHELL, result_of, without_caption
 from .lane import Chat
@@ -98,12 +98,6 @@ def after_agent(chat: Chat, event: Json) -> Json:
     chat.end("ok")
     is_news = decision.verdict == "stop" and not chat.entry.get("is_told")
     return {"systemMessage": decision.marker} if is_news else {}
-
-
-def session_end(chat: Chat, event: Json) -> Json:
-    chat.end_all()
-    chat.close_session()
-    return {}
 
 
 HANDLERS = {
