@@ -60,7 +60,8 @@ def _detach() -> None:
 
 
 def _watch(session: Session, adapter: Adapter) -> None:
-    looks = 0
+    with session:  # It was forked before its hook began the turn, which a `detach` must still end.
+        looks = 0
     while True:
         time.sleep(LOOK_SECONDS)
         looks += 1
