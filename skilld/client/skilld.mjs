@@ -348,10 +348,28 @@ export class Turn {
   afterModel(usage, charge) {
     const asked = fitted(charge?.asked) ?? this.#asked;
     if (asked === this.#asked) this.#asked = undefined;
+    this.#reportUsage(usage, charge, { asked });
+  }
+
+  /**
+   * Report a call that the host made for itself and did not ask about, as for a compaction.
+   * @param {unknown} [usage]
+   * @param {Charge} [charge]
+   */
+  afterSideCall(usage, charge) {
+    this.#reportUsage(usage, charge, { side: true });
+  }
+
+  /**
+   * @param {unknown} usage
+   * @param {Charge | undefined} charge
+   * @param {Json} call Which call it was.
+   */
+  #reportUsage(usage, charge, call) {
     const copy = attempt(() => JSON.parse(encode(usage)));
     this.#report("usage", {
       key: fitted(charge?.key),
-      asked,
+      ...call,
       usage: copy?.constructor === Object ? copy : undefined,
       tokens: count(charge?.tokens),
       model: fitted(charge?.model),

@@ -50,6 +50,7 @@ HOSTS = {
     "claude-code": Host("claude-code"),
     "codex": Host("codex"),
     "gemini-cli": Host("gemini-cli"),
+    "opencode": Host("opencode"),
 }
 # These have rules for skills and nothing else. The last stands for every other client.
 SKILLS_ONLY = (Host("harnez"), Host("spec"))

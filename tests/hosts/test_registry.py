@@ -30,6 +30,8 @@ def test_no_module_outside_a_hosts_folder_names_that_host():
         for path in PACKAGE.rglob("*.py")
         if not any(map(path.is_relative_to, own))
         for match in branch.finditer(path.read_text())
+        # A seller of models has the same name as a host.
+        if not match.string[: match.start()].endswith("seller.startswith(")
     ]
     assert found == []
 

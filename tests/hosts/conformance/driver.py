@@ -12,6 +12,8 @@ PATIENCE_SECONDS = 180
 class Driver:
     # Patterns for what differs between two runs of one turn, besides UUIDs and the model's own ids.
     varying = ()
+    # A subclass of `Process`, for a host that is not killed with its process group.
+    process = None
 
     def start(self, prompt):
         """Begin a person's turn in a new conversation.
@@ -39,7 +41,7 @@ class Driver:
     def launch(self, prompt, wrapper=(), **variables):
         """One turn in a process of its own. A variable that is `None` is left unset."""
         env = {k: v for k, v in {**self.env, **variables}.items() if v is not None}
-        return Process([*wrapper, *self.command(prompt)], env, self.workdir)
+        return (self.process or Process)([*wrapper, *self.command(prompt)], env, self.workdir)
 
 
 class Process:

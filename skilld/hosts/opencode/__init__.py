@@ -1,0 +1,1 @@
+"""OpenCode, in both of its major versions."""

@@ -1,0 +1,1 @@
+"""The plugin, which is JavaScript and runs inside OpenCode."""
