@@ -207,7 +207,7 @@ class TurnSkill(Struct, frozen=True, omit_defaults=True, gc=False):
 
 
 class TurnAnswer(Struct, omit_defaults=True, gc=False):
-    """The daemon's decision about one request of a turn. `docs/turns.md` describes each field."""
+    """The daemon's decision about a turn's request. `docs/protocol.md` describes each field."""
 
     verdict: TurnVerdict
     run: str | None = None
@@ -235,7 +235,7 @@ class Partial(Struct, frozen=True, gc=False):
 
 
 class Record(Struct, omit_defaults=True, gc=False):
-    """One ledger line. `docs/ledger.md` describes each field."""
+    """One ledger line. `docs/storage.md` describes each field."""
 
     t: str
     skill: str | None

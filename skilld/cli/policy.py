@@ -28,7 +28,7 @@ from skilld.user_service.steps import answers
 
 
 class Explained(Struct):
-    """`docs/configuration.md` describes each field."""
+    """What a root run of the skill would get, if it started in the current folder."""
 
     skill: str
     path: str | None

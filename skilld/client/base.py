@@ -55,7 +55,11 @@ class BaseClient:
         fail_closed: bool | None = None,
         warn: Callable[[str], object] | None = None,
     ) -> None:
-        """Nothing is opened until the first run. `docs/client.md` describes each option."""
+        """Nothing is opened until the first run, and each option defaults to its variable.
+
+        `timeout_seconds` is how long the daemon may be silent. With `fail_closed`, no work is done
+        without it. `warn` is told of an outage, in place of the `skilld` logger.
+        """
         self._link = Link(_text(socket), _text(state), timeout_seconds, fail_closed, warn)
 
     def __enter__(self) -> Self:

@@ -24,7 +24,7 @@ class Client(BaseClient):
         return Run(self._link, skill, **options)
 
     def turn(self, **options: Unpack[TurnOptions]) -> Turn:
-        """A `with` block that is one turn of an agent. `docs/turns.md` shows its use."""
+        """A `with` block that is one turn of an agent. `docs/client.md` shows its use."""
         return Turn(self._link, self._turn_state(options))
 
     def call(self, method: str, /, **params: Any) -> Any:

@@ -19,7 +19,7 @@ import process from "node:process";
 /** @typedef {"ok" | "error" | "cancelled"} Outcome */
 
 /**
- * What to do about one call. `docs/turns.md` describes each verdict.
+ * What to do about one call. `docs/protocol.md` describes each verdict.
  * @typedef {object} Decision
  * @property {"go" | "wait" | "refuse" | "wrap_up" | "stop"} verdict
  * @property {string} reason

@@ -2,7 +2,7 @@
 
 A *step* is a model call and the tool calls that it asks for. Its best tool call sets its weight:
 a new result that succeeded clears the lane's score, and anything less adds to it. Time spent
-inside tools takes off again, so a patient wait costs nothing. `docs/loops.md` has the evidence.
+inside tools takes off again, so a patient wait costs nothing. `docs/budgets.md` has the evidence.
 
 A restart forgets the scores, which only delays a stop.
 """

@@ -1,4 +1,4 @@
-"""What the checks find. `docs/doctor.md` describes each check."""
+"""What the checks find. `docs/watching.md` describes each check."""
 
 from collections.abc import Iterable
 from typing import Final, Literal, get_args

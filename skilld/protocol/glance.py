@@ -1,4 +1,4 @@
-"""What `skilld status` shows. `docs/doctor.md` describes each field."""
+"""What `skilld status` shows. `docs/watching.md` describes it."""
 
 from msgspec import Struct
 

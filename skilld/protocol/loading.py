@@ -1,4 +1,4 @@
-"""The requests of `plan` and `activate`. `docs/loading.md` describes each field."""
+"""The requests of `plan` and `activate`. `docs/protocol.md` describes each field."""
 
 from typing import Annotated
 

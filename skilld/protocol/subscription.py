@@ -1,4 +1,4 @@
-"""What a subscriber asks for and is sent. `docs/watching.md` describes each field."""
+"""What a subscriber asks for and is sent. `docs/protocol.md` describes each field."""
 
 from typing import Annotated
 

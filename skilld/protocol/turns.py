@@ -1,4 +1,4 @@
-"""The requests of the turn methods. `docs/turns.md` describes each field."""
+"""The requests of the turn methods. `docs/protocol.md` describes each field."""
 
 from typing import Annotated, Final, Literal
 

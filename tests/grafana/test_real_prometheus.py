@@ -181,7 +181,7 @@ def test_the_page_passes_promtool(watched):
 
 def test_the_manual_and_the_alerts_name_the_metrics_that_exist(watched):
     served = set(re.findall(r"# TYPE (skilld_\w+)", watched.boxes[0].scrape()))
-    manual = set(re.findall(r"`(skilld_\w+)`", (ROOT / "docs/metrics.md").read_text()))
+    manual = set(re.findall(r"`(skilld_\w+)`", (ROOT / "docs/watching.md").read_text()))
     assert served <= manual
     groups = yaml.safe_load((GRAFANA / "alerts/rules.yaml").read_text())["groups"]
     queries = " ".join(rule["expr"] for group in groups for rule in group["rules"])

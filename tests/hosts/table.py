@@ -1,5 +1,6 @@
 """Writes the table in docs/hosts.md from the hosts' declarations."""
 
+from collections import defaultdict
 from pathlib import Path
 
 from skilld.figures import duration
@@ -14,7 +15,7 @@ def lines():
     hosts = [host.declaration for host in HOSTS.values()]
     waits = (host.longest_wait_seconds for host in hosts)
     rows = [
-        ["", *(f"[{host.title}]({host.name}.md)" for host in hosts)],
+        ["", *(host.title for host in hosts)],
         ["---"] * (len(hosts) + 1),
         ["Versions tested", *(", ".join(host.versions_run) for host in hosts)],
         [
@@ -25,15 +26,19 @@ def lines():
     ]
     for each in Capability:
         supports = [host.capabilities[each] for host in hosts]
-        cells = (
-            s.strength + ", with a gap" * bool(s.gap and s.strength == "enforced") for s in supports
-        )
+        cells = (s.strength + "†" * bool(s.gap and s.strength == "enforced") for s in supports)
         rows.append([each.value.capitalize(), *cells])
     yield from (f"| {' | '.join(row)} |" for row in rows)
-    for host in hosts:
-        yield from ("", f"Where {host.title} falls short:", "")
-        gaps = ((each, host.capabilities[each].gap) for each in Capability)
-        yield from (f"- **{each.value.capitalize()}.** {gap}" for each, gap in gaps if gap)
+    yield from ("", "A † marks a gap. These are the gaps, and the reasons for the weaker words:")
+    for each in Capability:
+        titles = defaultdict(list)
+        for host in hosts:
+            if gap := host.capabilities[each].gap:
+                titles[gap].append(host.title)
+        if titles:
+            yield from ("", f"**{each.value.capitalize()}**", "")
+        for gap, names in titles.items():
+            yield f"- {'All' if len(names) == len(hosts) else ', '.join(names)}: {gap}"
 
 
 def with_table(text):

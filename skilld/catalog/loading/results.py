@@ -1,4 +1,4 @@
-"""What `plan` and `activate` return. `docs/loading.md` describes each field."""
+"""What `plan` and `activate` return. `docs/protocol.md` describes each field."""
 
 from typing import Literal
 

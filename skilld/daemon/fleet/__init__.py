@@ -10,5 +10,5 @@ and its *claim*, which is all that it has used or may use without asking. Three 
    crash or outage it just reports again.
 
 `demands` reads what is wanted off the board, `replica` is this machine's copy of the pools,
-`remote` talks to Redis, and `member` repeats the exchange between them. See `docs/fleet.md`.
+`remote` talks to Redis, and `member` repeats the exchange between them. See `docs/deploy.md`.
 """

@@ -1,4 +1,4 @@
-"""Prometheus metrics. `docs/metrics.md` lists them.
+"""Prometheus metrics. `docs/watching.md` lists them.
 
 Requests only add to plain dicts (`activity`). A scrape copies those and looks at the board
 (`readings`) in one step, then renders the copy in slices (`exposition`) while requests go on.

@@ -1,1 +1,1 @@
-"""Governs Claude Code through its hooks. `docs/claude-code.md` says what each one does."""
+"""Governs Claude Code through its hooks. `docs/hosts.md` says what it can enforce."""

@@ -4,7 +4,7 @@
 
 Real Hermes builds its index from LIBRARY. Each request then opens a conversation through the
 plugin and the real daemon, and the figures are read from the request that would be sent.
-`docs/loading.md` names the library for which `requests.jsonl` was model-labelled.
+`docs/performance.md` names the library for which `requests.jsonl` was model-labelled.
 """
 
 import argparse
