@@ -27,6 +27,7 @@ class Scale:
     ended_runs: int = 100_000
     ledger_lines: int = 1_000_000
     workload_hours: float = 24
+    steps: int = 30
 
 
 class Target(NamedTuple):

@@ -1,6 +1,16 @@
 """Every row: a function from a `Scale` to figures."""
 
-from tests.benchmarks import capped, crowds, fleet, footprint, reports, requests, scheduling, stalls
+from tests.benchmarks import (
+    capped,
+    crowds,
+    fleet,
+    footprint,
+    reports,
+    requests,
+    scheduling,
+    stalls,
+    steps,
+)
 
 ROWS = {
     "round-trip": requests.round_trip,
@@ -14,6 +24,7 @@ ROWS = {
     "ready": footprint.ready,
     "restart": footprint.restart,
     "run": footprint.run_command,
+    **steps.ROWS,
     "report": reports.report,
     "report-growth": reports.against_released,
     "scheduling": scheduling.against_first_come,

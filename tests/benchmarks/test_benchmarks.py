@@ -4,7 +4,7 @@ import heapq
 
 import pytest
 
-from tests.benchmarks import table
+from tests.benchmarks import steps, table
 from tests.benchmarks.measure import Scale, at_most, compare
 from tests.benchmarks.rows import ROWS
 from tests.benchmarks.scheduling import FIRST_COME, SLOTS, Replay
@@ -22,13 +22,20 @@ TINY = Scale(
     ended_runs=8,
     ledger_lines=50,
     workload_hours=1,
+    steps=1,
 )
 QUICK = ("pipelined", "deadlock", "scheduling")
+# Every host's step is measured by the same code, and the conformance suite runs its driver.
+LEFT_OUT = steps.ROWS.keys() - {"step-codex"}
 
 
 @pytest.mark.parametrize(
     "name",
-    [name if name in QUICK else pytest.param(name, marks=pytest.mark.integration) for name in ROWS],
+    [
+        name if name in QUICK else pytest.param(name, marks=pytest.mark.integration)
+        for name in ROWS
+        if name not in LEFT_OUT
+    ],
 )
 def test_a_row_gives_figures_that_fit_the_table(name):
     lines = [table.row(figure) for figure in ROWS[name](TINY)]
