@@ -1,8 +1,17 @@
 """The module that the commands in users' settings start, whichever version of skilld wrote them."""
 
-from .adapter.events import ClaudeCode
-from .adapter.status_line import pass_on_quota
+from ..hooks.relay import hand_over, host_pid
 
-__all__ = ["main", "pass_on_quota"]
 
-main = ClaudeCode().main
+def main(*places: str) -> None:
+    pid = host_pid("CLAUDE_PID")
+    hand_over(pid, *places)
+    from .adapter.events import ClaudeCode
+
+    ClaudeCode(pid).main(*places)
+
+
+def pass_on_quota(*places: str) -> None:
+    from .adapter import status_line
+
+    status_line.pass_on_quota(*places)

@@ -1,5 +1,14 @@
 """The module that the commands in the extension start."""
 
-from .adapter.events import GeminiCli
+from ..hooks.relay import hand_over, host_pid
 
-main = GeminiCli().main
+# A shell stands between the host and a hook, to turn any failure into the exit status 0.
+PID_VARIABLE = "SKILLD_HOST_PID"
+
+
+def main(*places: str) -> None:
+    pid = host_pid(PID_VARIABLE)
+    hand_over(pid, *places)
+    from .adapter.events import GeminiCli
+
+    GeminiCli(pid).main(*places)

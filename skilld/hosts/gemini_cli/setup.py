@@ -5,8 +5,10 @@ import shlex
 from pathlib import Path
 from typing import Any
 
-from skilld.hosts.gemini_cli.adapter.events import HANDLERS, PID_VARIABLE
+from skilld.hosts.gemini_cli.adapter.events import HANDLERS
+from skilld.hosts.gemini_cli.adapter.lane import pass_name
 from skilld.hosts.gemini_cli.declaration import DECLARATION
+from skilld.hosts.gemini_cli.hook import PID_VARIABLE
 from skilld.hosts.gemini_cli.settings import setting
 from skilld.hosts.install import bundle
 from skilld.hosts.install.hooks_edit import python_command
@@ -28,8 +30,9 @@ class _GeminiCli(Setup):
     starts_python = True
 
     def files(self, home: Path, receipt: Receipt) -> bundle.Files:
-        command = python_command(home / self.folder, receipt, "skilld.hosts.gemini_cli.hook")
-        hooks = {event: [{"hooks": [_hook(event, command)]}] for event in HANDLERS}
+        folder = home / self.folder
+        command = python_command(folder, receipt, "skilld.hosts.gemini_cli.hook")
+        hooks = {event: [{"hooks": [_hook(event, command, folder)]}] for event in HANDLERS}
         sources = bundle.sources("hosts/gemini_cli/hook.py")
         return {
             "gemini-extension.json": json.dumps({"name": "skilld", "version": "1.0.0"}).encode(),
@@ -46,10 +49,13 @@ class _GeminiCli(Setup):
         return None
 
 
-def _hook(event: str, command: str) -> dict[str, Any]:
+def _hook(event: str, command: str, folder: Path) -> dict[str, Any]:
     """Any exit status above 1 would deny the call, such as that of a Python that is gone."""
     fallback = shlex.join(["echo", json.dumps(_BROKEN)]) if event == "BeforeAgent" else "true"
     line = f"{PID_VARIABLE}=$PPID {command} 2>/dev/null || {fallback}"
+    if event == "BeforeModel":
+        file = f"{shlex.quote(str(folder))}/{pass_name('$GEMINI_SESSION_ID', '$PPID')}"
+        line = f"{{ [ -s {file} ] && true >{file}; }} 2>/dev/null || {line}"
     timeout = BRIEF_MS.get(event, WAITING_MS)
     return {"name": "skilld", "type": "command", "command": line, "timeout": timeout}
 

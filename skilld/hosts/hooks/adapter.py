@@ -5,18 +5,20 @@ from __future__ import annotations
 import json
 import os
 import select
+import time
 
 from ...client.link import switched_off
 from . import watcher
 from .lane import MAIN, Lane, Superseded
+from .relay import STREAMS
 from .session import Session, is_alive
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Mapping
+    from collections.abc import Callable, Mapping, Sequence
     from typing import Any
 
-    from .session import Json
+    from .session import Json, Sleep
 
 READ_BYTES = 1 << 20
 MAX_SILENCE_SECONDS = 10
@@ -39,9 +41,9 @@ class Adapter:
     prompt_event = "UserPromptSubmit"
     unseen_events: tuple[str, ...] = ("SessionEnd",)
 
-    def host_pid(self) -> int:
-        """The process that the turns live as long as."""
-        return os.getppid()
+    def __init__(self, host_pid: int | None) -> None:
+        """`host_pid` is the process that the turns live as long as."""
+        self._host_pid = host_pid
 
     def workdir(self, event: Json) -> str:
         return str(event.get("cwd"))
@@ -57,27 +59,32 @@ class Adapter:
         """Have the person told `text`."""
         answer["systemMessage"] = "\n".join(filter(None, (answer.get("systemMessage"), text)))
 
-    def main(self, folder: str, socket: str = "", state: str = "") -> None:
+    def main(self, *places: str) -> None:
         """Answer one event, and exit with 0 whatever happens, since any other status may deny.
 
-        `folder` is skilld's own in the host's home. The host's variables outrank the two paths.
+        `places` are skilld's own folder in the host's home, the socket and the state folder. The
+        host's variables outrank the last two.
         """
-        event = None
+        self.answer(places, STREAMS, time.sleep)
+        os._exit(0)  # Tidying the interpreter away would add a tenth to the cost.
+
+    def answer(self, places: Sequence[str], streams: Sequence[int], sleep: Sleep) -> None:
+        """Read the event from one stream, and write its answer to the other."""
+        (source, sink), event = streams, None
         try:
-            event = read_event()
-            answer = {} if switched_off() else self._answer(event, folder, socket, state)
+            event = read_event(source)
+            answer = {} if switched_off() else self._decide(event, places, sleep)
         except Exception as error:
             answer = self._apology(event, error)
         if answer:
-            with open(1, "w", closefd=False) as output:
+            with open(sink, "w", closefd=False) as output:
                 json.dump(answer, output)
-        os._exit(0)  # Tidying the interpreter away would add a tenth to the cost.
 
-    def _answer(self, event: Json, folder: str, socket: str, state: str) -> Json:
+    def _decide(self, event: Json, places: Sequence[str], sleep: Sleep) -> Json:
         name = event["hook_event_name"]
         if name not in self.handlers:
             return {}
-        with Session(self.host, event["session_id"], folder, socket, state) as session:
+        with Session(self.host, event["session_id"], *places, sleep=sleep) as session:
             self._place(session, event)
             self.prepare(session)
             if name not in ("SessionStart", "SessionEnd"):
@@ -91,7 +98,9 @@ class Adapter:
             return answer
 
     def _place(self, session: Session, event: Json) -> None:
-        data, pid, workdir = session.data, self.host_pid(), self.workdir(event)
+        data, pid, workdir = session.data, self._host_pid, self.workdir(event)
+        if pid is None:
+            raise LookupError(f"this version of {self.host} does not name its process")
         data["workdir"] = workdir if workdir.startswith("/") else None
         if not event.get("agent_id") or "transcript" not in data:  # A subagent may name its own.
             data["transcript"] = event.get("transcript_path") or ""
@@ -109,10 +118,12 @@ class Adapter:
         return {"systemMessage": f"skilld: its hook failed ({cause}). Work goes on ungoverned."}
 
 
-def read_event() -> Any:
-    """The JSON on stdin, as soon as it is whole, since the host may leave the pipe open."""
+def read_event(source: int = 0) -> Any:
+    """The JSON in a stream, as soon as it is whole, since the host may leave the pipe open."""
     data = b""
-    while select.select([0], [], [], MAX_SILENCE_SECONDS)[0] and (chunk := os.read(0, READ_BYTES)):
+    while select.select([source], [], [], MAX_SILENCE_SECONDS)[0]:
+        if not (chunk := os.read(source, READ_BYTES)):
+            break
         data += chunk
         if chunk.rstrip().endswith(b"}"):
             try:

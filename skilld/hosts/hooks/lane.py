@@ -18,6 +18,7 @@ from __future__ import annotations
 
 import os
 import time
+from abc import ABC, abstractmethod
 
 from ...client.blocking import Turn
 from ...client.shell_calls import caller_of
@@ -51,7 +52,7 @@ class Superseded(Exception):
     """The turn ended while this hook was waiting."""
 
 
-class Lane:
+class Lane(ABC):
     """A host's subclass gives `read`, and `path` if subagents have transcripts of their own."""
 
     def __init__(self, session: Session, agent: str | None = MAIN) -> None:
@@ -70,12 +71,12 @@ class Lane:
         """Its transcript."""
         return str(self.session.data["transcript"])
 
+    @abstractmethod
     def read(self, is_settled: bool) -> Outcome | None:
         """`charge` the transcript's new calls. Returns how the turn ended, if the rows show that.
 
         `is_settled` says that no reply is still streaming.
         """
-        raise NotImplementedError
 
     @property
     def entry(self) -> Json:

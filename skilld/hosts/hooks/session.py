@@ -20,9 +20,11 @@ from ...client.turn_state import STATE_VERSION
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
 
     Json = dict[str, Any]
+    Sleep = Callable[[float], None]
 
 VERSION = [2, STATE_VERSION]
 MAX_ID_CHARS = 80
@@ -37,13 +39,23 @@ KEEP_SECONDS = 7 * 86_400
 class Session:
     """A context manager that holds the file. `data` is its content, and `pause` replaces it."""
 
-    def __init__(self, host: str, conversation: str, folder: str, socket: str, state: str) -> None:
+    def __init__(
+        self,
+        host: str,
+        conversation: str,
+        folder: str,
+        socket: str = "",
+        state: str = "",
+        *,
+        sleep: Sleep = time.sleep,
+    ) -> None:
         self.host, self.id, self.folder = host, conversation[:MAX_ID_CHARS], folder
-        name = "".join(c if c.isalnum() or c == "-" else "_" for c in self.id)
+        self.name = "".join(c if c.isalnum() or c == "-" else "_" for c in self.id)
         # The version is in the name, since an older watcher would overwrite what it cannot read.
-        self.path = os.path.join(folder, "sessions", f"{name}.v{VERSION[0]}.json")
+        self.path = os.path.join(folder, "sessions", f"{self.name}.v{VERSION[0]}.json")
         self.data: Json = {}
         self.link = linked(socket, state, self._warn)
+        self._sleep = sleep
         self._is_forgotten = False
         self._file = -1
         self._stored = b""
@@ -64,6 +76,7 @@ class Session:
         finally:
             os.close(self._file)
             self._file = -1
+            self.link.drop_spares()
 
     def reopened(self) -> Session:
         """The same session with connections of its own, for another process."""
@@ -74,7 +87,7 @@ class Session:
     def pause(self, seconds: float) -> None:
         """Let the other hooks in for a while."""
         self.__exit__()
-        time.sleep(seconds)
+        self._sleep(seconds)
         self.__enter__()
 
     def forget(self) -> None:

@@ -2,14 +2,16 @@
 
 No hook fires when a person interrupts a turn, and none can tell whether another hook will send a
 turn back to work. The transcript does say so, and the watcher then frees the turn's slot and locks.
-It also hands in usage that trails the hooks, and renews leases. It leaves when no turn is open.
+It also hands in usage that trails the hooks, renews leases, and spares the hooks their start-up by
+answering for them. It leaves when no turn is open.
 """
 
 from __future__ import annotations
 
+import gc
 import os
-import time
 
+from .reception import Reception
 from .session import is_alive
 
 TYPE_CHECKING = False
@@ -44,7 +46,8 @@ def _start(session: Session, adapter: Adapter) -> int:
             os.write(sink, b"%d" % pid)
         else:
             _detach()
-            _watch(session.reopened(), adapter)
+            with Reception(adapter, session.folder, session.data["pid"]) as reception:
+                _watch(session.reopened(), adapter, reception)
     finally:
         os._exit(0)
 
@@ -56,14 +59,15 @@ def _detach() -> None:
     nothing = os.open(os.devnull, os.O_RDWR)
     for stream in range(3):
         os.dup2(nothing, stream)
+    gc.freeze()  # Inherited garbage would close its files again, when their numbers are reused.
     os.closerange(3, MAX_INHERITED_FILES)
 
 
-def _watch(session: Session, adapter: Adapter) -> None:
+def _watch(session: Session, adapter: Adapter, reception: Reception) -> None:
     with session:  # It was forked before its hook began the turn, which a `detach` must still end.
         looks = 0
     while True:
-        time.sleep(LOOK_SECONDS)
+        reception.serve(LOOK_SECONDS)
         looks += 1
         if not os.path.exists(os.path.dirname(session.path)):
             adapter.lane(session).end_all()  # Detached, so no hook will end these turns.

@@ -44,7 +44,8 @@ class StandIn:
 
     def start(self, event, raw=None, **fields):
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        process = subprocess.Popen(self.command(event), shell=True, env=self.env, **pipes)
+        options = {"shell": True, "env": self.env, "process_group": 0, **pipes}
+        process = subprocess.Popen(self.command(event), **options)
         text = json.dumps({**self.common, "hook_event_name": event, **fields})
         process.stdin.write(text.encode() if raw is None else raw)
         process.stdin.close()

@@ -12,7 +12,7 @@ import pytest
 
 from skilld.cli.main import main
 from skilld.client.spool import new_key
-from skilld.hosts.hooks.session import is_alive
+from skilld.hosts.hooks.session import is_alive, locked
 from tests.durability.samples import FORMATS
 from tests.hosts.claude_code.stand_in import StandIn, append, reply_row
 from tests.hosts.hermes.scripts import await_lines, line_of, runs
@@ -158,13 +158,11 @@ def test_failing_closed_refuses_a_prompt_and_switching_off_does_nothing(host):
 
 
 def test_nothing_is_left_of_a_session_that_has_ended(host):
-    host.fire("UserPromptSubmit", prompt="Go")
-    (stored,) = host.root.glob("skilld/sessions/*")
-    watcher = json.loads(stored.read_bytes())["watcher"]
+    watcher = start_watcher(host)
     assert is_alive(watcher)
     host.fire("SessionEnd")
     eventually(lambda: has_exited(watcher))
-    assert not stored.exists()
+    assert [*host.root.glob("skilld/sessions/*"), *host.root.glob("**/watchers/*")] == []
 
 
 def has_exited(pid):
@@ -189,10 +187,52 @@ def test_bad_input_a_damaged_session_and_a_broken_install_deny_nothing(host):
     assert "hooks cannot start" in host.fire("SessionStart")["systemMessage"]
 
 
-def test_a_hook_imports_nothing_that_is_slow_to_load(host):
-    host.fire("SessionStart")
+def imports_of_a_hook(host):
     command = host.command("PreToolUse").replace(" -I ", " -I -X importtime ")
-    done = subprocess.run(command, shell=True, input="{}", capture_output=True, text=True)
-    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    options = {"input": "{}", "env": host.env, "capture_output": True, "text": True}
+    done = subprocess.run(command, shell=True, **options)
+    return {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+
+
+def start_watcher(host):
+    """Begin a turn, and return its watcher once that takes hooks."""
+    host.fire("UserPromptSubmit", prompt="Go")
+    eventually(lambda: list(host.root.glob("skilld/adapter/watchers/*")))
+    (stored,) = host.root.glob("skilld/sessions/*")
+    return eventually(lambda: json.loads(stored.read_bytes().partition(b"\n")[0])["watcher"])
+
+
+def test_only_a_turns_first_hook_loads_the_adapter_and_none_imports_what_is_slow(host):
+    imported = imports_of_a_hook(host)
     assert "skilld.client.turn_base" in imported
     assert not imported & {"dataclasses", "logging", "pathlib", "site", "subprocess"}
+    start_watcher(host)
+    assert not imports_of_a_hook(host) & {"json", "os", "skilld.client"}
+
+
+@pytest.mark.parametrize("trouble", [signal.SIGSTOP, signal.SIGKILL])
+def test_a_hook_answers_for_itself_when_the_watcher_is_away(host, trouble):
+    watcher = start_watcher(host)
+    (stored,) = host.root.glob("skilld/sessions/*")
+    with open(locked(stored)):  # So that it is not stopped with the session in its hands.
+        os.kill(watcher, trouble)
+    host.env["SKILLD_FAIL_CLOSED"] = "1"
+    try:
+        assert is_denial(host.tool())
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(watcher, signal.SIGCONT)
+
+
+def test_a_hook_that_waits_holds_up_no_other_and_ends_when_the_host_kills_it(host, sandbox):
+    roster = str(sandbox.folder / "roster.json")
+    sandbox.skill("swap", f"writes_to: [{roster}]")
+    daemon = sandbox.serve()
+    writer = daemon.call("admit", skill="writer")["run"]
+    daemon.call("acquire", run=writer, paths=[roster])
+    start_watcher(host)
+    with host.start_tool("Skill", skill="swap") as waiting:
+        eventually(lambda: "queued" in [run["state"] for run in daemon.call("status")["runs"]])
+        assert "json" not in imports_of_a_hook(host)
+        os.killpg(waiting.pid, signal.SIGKILL)
+        assert waiting.stdout.read() == b""  # It returns once nobody works for the hook.

@@ -190,12 +190,6 @@ class ClaudeCode(Adapter):
     handlers = HANDLERS
     unseen_events = ("SessionEnd", "StopFailure", "SubagentStart", "MessageDisplay")
 
-    def host_pid(self) -> int:
-        text = os.environ.get("CLAUDE_PID", "")
-        if not text.isdecimal():
-            raise LookupError("this version of Claude Code does not set CLAUDE_PID")
-        return int(text)
-
     def workdir(self, event: Json) -> str:
         return os.environ.get("CLAUDE_PROJECT_DIR") or super().workdir(event)
 

@@ -6,8 +6,6 @@ so a call that follows a tool is asked for in `AfterTool`, which can.
 
 from __future__ import annotations
 
-import os
-
 from ....client.spool import new_key
 from ...hooks.adapter import Adapter, context, session_end
 from ...hooks.lane import Superseded
@@ -18,7 +16,6 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ...hooks.session import Json
 
-PID_VARIABLE = "SKILLD_HOST_PID"
 _MAX_TOOL_CHARS = 200
 
 
@@ -26,23 +23,22 @@ def before_agent(chat: Chat, event: Json) -> Json:
     """A turn that is still open has failed, or was interrupted."""
     chat.end("cancelled")
     chat.begin()
-    chat.entry.update(is_cleared=False, is_told=False)
+    chat.entry["is_told"] = False
     return {}
 
 
 def before_model(chat: Chat, event: Json) -> Json:
     _resume(chat)
-    entry = chat.entry
-    entry.update(tools={}, model=event["llm_request"].get("model"))
-    if entry.pop("is_cleared", False):
+    chat.entry.update(tools={}, model=event["llm_request"].get("model"))
+    if chat.has_pass:
+        chat.withdraw_pass()
         return {}
     decision = chat.before_model(PROVIDER)
     if decision.verdict == "go" and decision.text:
         chat.turn.state["notes"].append(decision.text)  # For the next hook that can pass it on.
     if decision.verdict != "stop":
         return {}
-    entry = chat.entry
-    entry["is_told"] = True
+    chat.entry["is_told"] = True
     reply = {"content": {"role": "model", "parts": [decision.marker]}, "finishReason": "STOP"}
     shown = {"hookEventName": "BeforeModel", "llm_response": {"candidates": [reply]}}
     return {"decision": "deny", "reason": decision.marker, "hookSpecificOutput": shown}
@@ -80,10 +76,11 @@ def after_tool(chat: Chat, event: Json) -> Json:
     if chat.entry["tools"]:
         return {}
     chat.turn.after_shell()
-    if chat.entry.get("is_cleared"):
+    if chat.has_pass:
         return {}
     decision = chat.before_model(PROVIDER)
-    chat.entry["is_cleared"] = decision.verdict != "stop"
+    if decision.verdict != "stop":
+        chat.give_pass()
     return context(event, decision.text)
 
 
@@ -92,7 +89,7 @@ def after_agent(chat: Chat, event: Json) -> Json:
         return {}
     chat.await_usage()
     if offer := chat.offer_deferred(PROVIDER):
-        chat.entry["is_cleared"] = True
+        chat.give_pass()
         return {"decision": "deny", "reason": offer}
     decision = chat.turn.poll()
     chat.end("ok")
@@ -116,10 +113,6 @@ class GeminiCli(Adapter):
     lane = Chat
     handlers = HANDLERS
     prompt_event = "BeforeAgent"
-
-    def host_pid(self) -> int:
-        """A shell stands between, to turn any failure into the exit status 0."""
-        return int(os.environ[PID_VARIABLE])
 
 
 def _resume(chat: Chat) -> None:
