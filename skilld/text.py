@@ -3,6 +3,10 @@
 NO_SKILL = "(no skill)"
 # The width of output that is not going to a terminal.
 UNBOUNDED = 1_000_000
+_FOR_THE_MODEL = (
+    *(" Stop and hand in what you have.", " Try again later."),
+    *(" Finish now.", " Go on without it."),
+)
 
 
 def plain(text: str) -> str:
@@ -14,3 +18,10 @@ def plain(text: str) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def for_a_person(message: str) -> str:
+    """The message of a stop, without what it tells the model to do."""
+    for advice in _FOR_THE_MODEL:
+        message = message.replace(advice, "")
+    return message

@@ -8,15 +8,12 @@ from skilld.kernel.board import Board
 from skilld.kernel.events import Alert
 from skilld.kernel.run import Run, Stop
 from skilld.model import EventName, Spend
+from skilld.text import for_a_person
 
 # A deadlock has an event of its own, and an operator knows of a kill.
 TOLD_REASONS: Final = (
     *("budget_exceeded", "cap_exceeded", "loop", "queue_timeout"),
     *("lock_held_too_long", "too_many_locks", "queue_full", "too_deep"),
-)
-_FOR_THE_MODEL: Final = (
-    *(" Stop and hand in what you have.", " Try again later."),
-    *(" Finish now.", " Go on without it."),
 )
 
 
@@ -53,10 +50,7 @@ def tell(
 
 
 def finding(why: Stop) -> str:
-    message = why.message
-    for advice in _FOR_THE_MODEL:
-        message = message.replace(advice, "")
-    return message
+    return for_a_person(why.message)
 
 
 def _subject(run: Run) -> str:

@@ -91,6 +91,7 @@ def test_a_signal_while_waiting_cancels_the_run(daemon, start):
 def test_the_wall_budget_ends_the_whole_group_even_if_it_resists(daemon, start):
     status, _, err = ended(start(daemon, "brief", "trap '' TERM; sleep 600 & wait", "--grace=0.1"))
     assert (status, "stopping the command" in err) == (124, True)
+    assert "hand in what you have" not in err
     assert daemon.ledger()[-1]["budget_field"] == "wall_ms"
 
 

@@ -151,6 +151,7 @@ def test_mend_a_false_stop(machine, reader):
     assert wire.call("finish", run=stop["run"])["reason"] == "loop"
     told = reader.follow()
     assert "max_calls_without_progress" in told
+    assert "hand in what you have" not in told
     assert re.search(r"max_tool_calls +40 +manifest", told)
     reader.follow()
     count, hold = repeat()

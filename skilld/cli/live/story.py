@@ -11,7 +11,7 @@ from skilld.cli.live.remote import title
 from skilld.cli.live.roots import cost_text, job_of
 from skilld.model import Outcome, Record, State
 from skilld.protocol.status import Explanation, RunStatus, Subtree
-from skilld.text import counted, plain
+from skilld.text import counted, for_a_person, plain
 
 MAX_RELATIVES: Final = 10
 
@@ -64,7 +64,7 @@ def tell(
             headline += f" Under it, {name} {_OUTCOMES[setback.outcome]}."
     history = [f"+{_lasting(line.after_ms):<7} {line.text}" for line in found.story]
     facts += _listed("History", history)
-    return Story(plain(headline), [(label, plain(text)) for label, text in facts])
+    return Story(plain(headline), [(label, plain(for_a_person(text))) for label, text in facts])
 
 
 def _subject(run: RunStatus | Record) -> str:

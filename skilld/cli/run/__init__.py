@@ -14,7 +14,7 @@ from skilld.cli.run.job import Job, terminal_access
 from skilld.client.blocking import Client, Run
 from skilld.client.failures import RequestError, Stopped
 from skilld.errors import SkilldError, UsageError
-from skilld.text import plain
+from skilld.text import for_a_person, plain
 
 if TYPE_CHECKING:
     import argparse
@@ -168,4 +168,4 @@ def _give_up(number: int, _frame: object) -> None:
 def _say(message: str) -> None:
     if sys.stderr:
         with terminal_access(), suppress(OSError):  # A closed pipe must not spare the command.
-            print(f"skilld: {plain(message)}", file=sys.stderr, flush=True)
+            print(f"skilld: {plain(for_a_person(message))}", file=sys.stderr, flush=True)
