@@ -7,6 +7,7 @@ import threading
 import pytest
 from hypothesis import HealthCheck, settings
 
+from skilld.pricing.prices import Prices
 from tests.support.daemon import scratch_sandbox
 from tests.support.service_manager import standing_in
 
@@ -35,6 +36,14 @@ def _interruptible():
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     yield
     signal.signal(signal.SIGINT, previous)
+
+
+@pytest.fixture(scope="session")
+def price_table(tmp_path_factory):
+    """The file of list prices, which takes a second to make, to copy into a state folder."""
+    folder = tmp_path_factory.mktemp("prices")
+    Prices(folder, {}).prepare()
+    return next(folder.glob("prices-*"))
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """Follows docs/recipes.md: each test is named after a recipe, and must use all of its blocks."""
 
 import re
+import shutil
 import subprocess
 
 import pytest
@@ -39,7 +40,9 @@ class Reader:
 
 
 @pytest.fixture
-def reader(machine, request):
+def reader(machine, price_table, request):
+    machine.state.mkdir(mode=0o700)
+    shutil.copy(price_table, machine.state)
     reader = Reader(machine, RECIPES[recipe_of(request.node.name)])
     yield reader
     assert reader.blocks == []

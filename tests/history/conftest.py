@@ -4,15 +4,7 @@ import shutil
 import pytest
 
 from skilld.cli.main import main
-from skilld.pricing.prices import Prices
 from tests.history.transcripts import PRICES
-
-
-@pytest.fixture(scope="session")
-def price_table(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("prices")
-    Prices(folder, {}).prepare()
-    return next(folder.iterdir())
 
 
 @pytest.fixture

@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 
 from skilld.cli.main import main
-from skilld.pricing.prices import Prices
 from skilld.report import unskilled
 from tests.support.daemon import write_skill
 from tests.support.ledger_lines import append, line
@@ -32,13 +31,6 @@ USAGE = {
 }
 KINDS = {"input_usd": 0.01, "cache_read_usd": 0.1, "cache_write_usd": 0.04, "output_usd": 0.05}
 CRON = "hermes:cron_0a1b2c3d4e5f_20261201_100000"
-
-
-@pytest.fixture(scope="module")
-def price_table(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("prices")
-    Prices(folder, {}).prepare()
-    return next(folder.glob("prices-*"))
 
 
 class Reports:
