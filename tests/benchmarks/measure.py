@@ -23,6 +23,7 @@ class Scale:
     idle_seconds: float = 10
     skills: int = 500
     live_runs: int = 10_000
+    waiters: int = 2000
     idle_connections: int = 1000
     ended_runs: int = 100_000
     ledger_lines: int = 1_000_000

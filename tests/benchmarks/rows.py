@@ -10,6 +10,7 @@ from tests.benchmarks import (
     scheduling,
     stalls,
     steps,
+    waiters,
 )
 
 ROWS = {
@@ -20,6 +21,10 @@ ROWS = {
     "fleet": fleet.round_trip,
     "crowd": crowds.round_trip,
     "deadlock": crowds.deadlock,
+    "cap-room": waiters.cap_room,
+    "provider-line": waiters.provider_line,
+    "held-folder": waiters.held_folder,
+    "fleet-accounts": waiters.fleet_accounts,
     "memory": footprint.memory,
     "ready": footprint.ready,
     "restart": footprint.restart,

@@ -18,6 +18,7 @@ TINY = Scale(
     idle_seconds=0.01,
     skills=2,
     live_runs=8,
+    waiters=20,
     idle_connections=2,
     ended_runs=8,
     ledger_lines=50,
