@@ -20,6 +20,7 @@ from skilld.kernel.events import (
     Effect,
     Ended,
     Event,
+    PassOver,
     RealTime,
     Tick,
     UnknownRunError,
@@ -130,6 +131,8 @@ class Driver:
             for run in woken:
                 for listener in self.on_woken:
                     listener(run)
+            if self.board.room_turns and not self._woken:
+                self.tell(PassOver())
         changes = stored.take_changes(self.board)
         wrote = changes is not None or bool(self._records)
         if wrote:

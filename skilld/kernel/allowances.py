@@ -37,10 +37,11 @@ class Allowances:
         if amount > 0 and left <= self.low_marks.get(pool, 0):
             self.has_news = True
 
-    def add(self, drawn: dict[Pool, int]) -> None:
-        for pool, amount in drawn.items():
-            self.in_hand[pool] = self.in_hand.get(pool, 0) + amount
-        self.low_marks = {pool: amount // 2 for pool, amount in self.in_hand.items()}
+    def hold(self, pool: Pool, amount: int) -> None:
+        """The driver hears of it when half of this has been taken."""
+        self.in_hand[pool], self.low_marks[pool] = amount, amount // 2
+        if not amount:
+            del self.in_hand[pool], self.low_marks[pool]
 
     def covers(self, pool: Pool, need: int) -> bool:
         return need <= self.in_hand.get(pool, 0)

@@ -12,9 +12,9 @@ from skilld.kernel.caps import Caps
 from skilld.kernel.events import Effect, UnknownRunError
 from skilld.kernel.paths import PathIndex
 from skilld.kernel.providers import Providers
-from skilld.kernel.queue import PathQueue, Sorted, WaitQueue, call_rank, victim_order
+from skilld.kernel.queue import CallQueue, PathQueue, Sorted, WaitQueue, victim_order
 from skilld.kernel.recent import Recent
-from skilld.kernel.run import MAX_STORY_LINES, Ending, JobRecord, Run
+from skilld.kernel.run import MAX_STORY_LINES, Ending, JobRecord, Room, Run
 from skilld.kernel.score import Habits, Score
 from skilld.kernel.timers import Timers
 from skilld.kernel.turns.state import Turn
@@ -74,11 +74,17 @@ class Board(Struct, eq=False):
     lock_holders: PathIndex[list[Run]] = field(default_factory=lambda: PathIndex(list))
     advisory_holders: PathIndex[list[Run]] = field(default_factory=lambda: PathIndex(list))
     lock_waiters: PathIndex[PathQueue] = field(default_factory=lambda: PathIndex(PathQueue))
+    # For a held path, once its holder has borrowed from them: who waits for anything inside it.
+    inner_waiters: dict[str, Sorted] = {}
     lane_waiters: dict[str, WaitQueue] = {}
     # Runs that lacked only a slot when last looked at. Each is checked again before it starts.
     ready: WaitQueue = field(default_factory=WaitQueue)
-    room_waiters: dict[Run, None] = {}
-    provider_waiters: Sorted = field(default_factory=lambda: Sorted(call_rank))
+    # Each call with what it lacks, which a restart forgets. One that was woken is in no line.
+    room_waiters: dict[Run, Room] = {}
+    room_lines: dict[Room, Sorted] = {}
+    # Those that were woken, and whose lines stand still until they have asked again.
+    room_turns: dict[Run, None] = {}
+    provider_waiters: CallQueue = field(default_factory=CallQueue)
     # Those of them for which room is being kept.
     provider_turns: dict[Run, None] = {}
     # Each run asked to give up its slot, with the waiter that gets it (None repays overdraft).
@@ -108,6 +114,7 @@ class Board(Struct, eq=False):
     stale_runs: dict[Run, None] = {}
     stale_lanes: dict[str, None] = {}
     stale_paths: dict[str, None] = {}
+    stale_rooms: dict[Room, None] = {}
     stale_providers: bool = False
 
     def __post_init__(self) -> None:

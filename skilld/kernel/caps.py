@@ -122,13 +122,13 @@ class Caps:
             stranded.get(account.pool(meter), 0) if stranded and account.cap in self.shared else 0
         )
 
-    def pools(self, shares: tuple[Share, ...]) -> Iterator[tuple[Pool, Meter]]:
+    def pools(self, shares: tuple[Share, ...]) -> Iterator[tuple[Share, Pool, Meter]]:
         for name, each in shares:
             if cap := self.shared.get(name):
                 window = self.window(cap.per).label
                 kept = each and self.account((name, each)).each
                 for meter in self._limits[name]:
-                    yield Pool(name, meter, kept, window), meter
+                    yield (name, each), Pool(name, meter, kept, window), meter
 
     def is_current(self, pool: Pool) -> bool:
         cap = self.shared.get(pool.name)

@@ -17,7 +17,7 @@ from skilld.kernel import (
     locks,
     parking,
     permits,
-    reservations,
+    rooms,
     stored,
     throttle,
     wall,
@@ -138,7 +138,7 @@ def _apply_to_board(board: Board, event: e.Event) -> None:
             charges.backfill(board, event)
         case e.Calendar():
             board.caps.turn_to(event)
-            reservations.wake_waiters(board)
+            rooms.mark_all(board)
         case e.RealTime():
             board.unix_offset_ms = event.unix_offset_ms
             throttle.follow_real_time(board, event.unix_offset_ms)
@@ -151,7 +151,9 @@ def _apply_to_board(board: Board, event: e.Event) -> None:
             parking.note_quota(board, event)
         case e.AdjustCap():
             board.caps.adjust(event)
-            reservations.wake_waiters(board)
+            rooms.mark_all(board)
+        case e.PassOver():
+            rooms.pass_over(board)
         case e.HandBack():
             fleet.hand_back(board, event)
         case e.Allot():
@@ -182,7 +184,7 @@ def _extend(board: Board, named: Run, amounts: Amounts) -> None:
     if not any(budgets.used(board, run, meter) > limit for meter, limit in run.limits.items()):
         endings.end_hold(board, run)
     wall.arm(board, run)
-    reservations.wake_waiters(board)
+    rooms.mark_all(board)
 
 
 _HANDLERS: Final[dict[type[e.Event], Callable[[Board, Any], Answer | TurnAnswer]]] = {

@@ -8,7 +8,7 @@ and the next gets a look.
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice, takewhile
 
-from skilld.kernel import inheritance, moves, preemption, throttle
+from skilld.kernel import inheritance, moves, preemption, rooms, throttle
 from skilld.kernel.board import Board
 from skilld.kernel.events import Waited
 from skilld.kernel.queue import PathQueue, WaitQueue, rank
@@ -29,6 +29,8 @@ def settle(board: Board) -> None:
             _start_next(board)
         else:
             preemption.plan(board)
+    if board.stale_rooms:
+        rooms.review(board)
     if board.stale_providers:
         throttle.review(board)
 

@@ -38,7 +38,7 @@ def stop(board: Board, run: Run, why: Stop) -> None:
     if run.parked is not None:
         parking.release(board, run)
     end_hold(board, run)
-    if run.pause == "provider":
+    if run.pause not in (None, "approval"):
         wall.pause(board, run, None)
     board.timers.cancel(run.id, "wall")
     board.timers.set(run.id, "grace", board.after(board.config.stop_grace_seconds))

@@ -228,8 +228,12 @@ class Standing(Struct, gc=False):
     forgiven: Amounts
 
 
+class PassOver(Event):
+    """Each held reply that was woken has asked again, so any other woken call is not coming."""
+
+
 class HandBack(Event):
-    """This is all that stays in hand. The rest is about to be offered to other machines."""
+    """Of these pools, this is all that stays in hand. The rest is for other machines."""
 
     in_hand: dict[Pool, int]
 

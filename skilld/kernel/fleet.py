@@ -2,31 +2,33 @@
 
 from msgspec import structs
 
-from skilld.kernel import dollars, reservations
+from skilld.kernel import dollars, reservations, rooms
 from skilld.kernel.accounts import Account, greater
 from skilld.kernel.amounts import Amounts
 from skilld.kernel.board import Board
 from skilld.kernel.events import Allot, CutOff, HandBack, Standing
-from skilld.kernel.run import Run
+from skilld.kernel.run import Lack, Run
 
 
-def lacks_allowance(board: Board, run: Run, reservation: Amounts) -> str | None:
+def lacks_allowance(board: Board, run: Run, reservation: Amounts) -> Lack | None:
     """Noted even if it is covered, so that it stays covered while the call waits for a provider."""
     allowances, caps = board.allowances, board.caps
     if allowances.outage is not None:
         return None
     allowances.asking[run] = reservation
-    for pool, meter in caps.pools(reservations.shares_paying(board, run)):
+    for share, pool, meter in caps.pools(reservations.shares_paying(board, run)):
         wanted, stops = max(reservation.get(meter, 0), 1), caps.sections[pool.name].action == "stop"
         if stops and dollars.binds(board, run, meter) and not allowances.covers(pool, wanted):
             allowances.is_short = True
-            return f"Waiting for an allowance under the fleet's cap '{pool.name}'."
+            message = f"Waiting for an allowance under the fleet's cap '{pool.name}'."
+            return Lack("allowance", message, share)
     return None
 
 
 def hand_back(board: Board, event: HandBack) -> None:
     allowances = board.allowances
-    allowances.in_hand = dict(event.in_hand)
+    for pool, amount in event.in_hand.items():
+        allowances.hold(pool, amount)
     allowances.asking = {run: call for run, call in allowances.asking.items() if run.pause}
     board.mark_providers()
 
@@ -39,7 +41,8 @@ def cut_off(board: Board, event: CutOff) -> None:
 def allot(board: Board, event: Allot) -> None:
     allowances = board.allowances
     allowances.outage, allowances.paused, allowances.stranded = None, event.paused, event.stranded
-    allowances.add(event.drawn)
+    for pool, amount in event.drawn.items():
+        allowances.hold(pool, allowances.in_hand.get(pool, 0) + amount)
     if event.machines != allowances.machines:
         allowances.machines, board.has_new_fleet = event.machines, True
     for standing in event.standings:
@@ -53,7 +56,7 @@ def allot(board: Board, event: Allot) -> None:
 
 
 def _wake(board: Board) -> None:
-    reservations.wake_waiters(board)
+    rooms.mark_all(board)
     board.mark_providers()
 
 

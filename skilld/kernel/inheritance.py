@@ -5,9 +5,11 @@ run borrows the priority of whatever waits on it. The loan is worked out from th
 each time they change, and no old value is ever put back.
 """
 
-from skilld.kernel import moves
+from collections.abc import Iterable
+
+from skilld.kernel import moves, rooms, throttle
 from skilld.kernel.board import Board
-from skilld.kernel.queue import WaitQueue
+from skilld.kernel.queue import Sorted, urgency
 from skilld.kernel.run import Run
 from skilld.kernel.waits import is_protected
 
@@ -35,9 +37,8 @@ def reprioritize(board: Board, run: Run, priority: int, borrowed: int) -> None:
         moves.enlist(board, run)
     elif board.runners.discard(run):
         board.runners.add(run)
-        if board.provider_waiters.discard(run):
-            board.provider_waiters.add(run)
-            board.mark_providers()
+        throttle.reorder(board, run)
+        rooms.reorder(board, run)
 
     board.stale_priorities.update(dict.fromkeys(map(board.runs.__getitem__, run.children)))
     if run.state != "queued":
@@ -51,7 +52,8 @@ def reprioritize(board: Board, run: Run, priority: int, borrowed: int) -> None:
 def _borrowed(board: Board, run: Run) -> int:
     loans = [loan_to_children(board.runs[run.callers[0]]) if run.callers else 0]
     for path in run.holds:
-        loans += [_best_loan(queue, run) for _, queue in board.lock_waiters.overlapping(path)]
+        loans += [_best_loan(queue.by_urgency, run) for _, queue in board.lock_waiters.around(path)]
+        loans.append(_best_loan(_inner_waiters(board, path), run))
     if run.state != "queued":
         stack = board.lanes[run.lane]
         index = stack.index(run)
@@ -59,12 +61,22 @@ def _borrowed(board: Board, run: Run) -> int:
             loans.append(stack[index - 1].effective_priority)
         # A waiter that could preempt the top must not lift it out of its own reach.
         if stack[-1] is run and run.lane in board.lane_waiters and is_protected(board, run):
-            loans.append(_best_loan(board.lane_waiters[run.lane], run))
+            loans.append(_best_loan(board.lane_waiters[run.lane].by_urgency, run))
     return max(loans)
 
 
-def _best_loan(queue: WaitQueue, holder: Run) -> int:
-    for waiter in queue.by_urgency:
+def _inner_waiters(board: Board, held: str) -> Iterable[Run]:
+    """Gathered once for a held folder. `moves` keeps them up to date from then on."""
+    if held not in board.inner_waiters:
+        for _, queue in board.lock_waiters.inside(held):
+            waiters = board.inner_waiters.setdefault(held, Sorted(urgency))
+            for waiter in queue.by_urgency:
+                waiters.add(waiter)
+    return board.inner_waiters.get(held, ())
+
+
+def _best_loan(by_urgency: Iterable[Run], holder: Run) -> int:
+    for waiter in by_urgency:
         if waiter is not holder and holder.id not in waiter.callers:
             return waiter.effective_priority
     return 0

@@ -7,7 +7,7 @@ from skilld.kernel import advisory, reservations, wall
 from skilld.kernel.board import Board
 from skilld.kernel.events import Waited, Woken
 from skilld.kernel.paths import overlap
-from skilld.kernel.queue import WaitQueue
+from skilld.kernel.queue import Sorted, WaitQueue
 from skilld.kernel.run import MOVES, Run
 from skilld.model import State
 
@@ -80,6 +80,8 @@ def enlist(board: Board, run: Run) -> None:
         board.lane_waiters.setdefault(run.lane, WaitQueue()).add(run)
     for path in run.wants:
         board.lock_waiters.open(path).add(run)
+    for waiters in _inner_waiters_around(board, run):
+        waiters.add(run)
     _mark_borrowers(board, run)
     board.stale_runs[run] = None
     board.unsettled = True
@@ -97,6 +99,8 @@ def delist(board: Board, run: Run) -> None:
             board.lock_waiters.close_if_empty(path)
             for _, queue in board.lock_waiters.overlapping(path):
                 board.stale_runs[queue.by_rank[0]] = None
+    for waiters in _inner_waiters_around(board, run):
+        waiters.discard(run)
     _mark_borrowers(board, run)
     # Only a ready run can have been chosen over others, so only then are whole queues searched.
     if was_ready:
@@ -136,6 +140,7 @@ def free_locks(board: Board, run: Run, paths: tuple[str, ...]) -> None:
     for path in paths:
         board.lock_holders.values[path].remove(run)
         board.lock_holders.close_if_empty(path)
+        board.inner_waiters.pop(path, None)
         board.stale_paths[path] = None
     run.holds = tuple(path for path in run.holds if path not in paths)
     _mark_holder(board, run)
@@ -163,6 +168,14 @@ def _leave_queues(board: Board, run: Run) -> None:
     if run.state == "blocked" or (run.state == "queued" and run.met_lock):
         run.lock_wait_ms += waited_ms
     delist(board, run)
+
+
+def _inner_waiters_around(board: Board, run: Run) -> list[Sorted]:
+    inner = board.inner_waiters
+    if not inner:
+        return []
+    folders = (held for path in run.wants for held, _ in board.lock_holders.around(path))
+    return [inner[held] for held in folders if held in inner]
 
 
 def _mark_borrowers(board: Board, run: Run) -> None:

@@ -1,7 +1,8 @@
 """Locks cover absolute paths, and overlap by whole components: /a covers /a/x, and not /ab."""
 
-from bisect import bisect_left, insort
+from bisect import bisect_left, bisect_right, insort
 from collections.abc import Callable, Iterator
+from itertools import chain
 from typing import Generic, TypeVar
 
 Value = TypeVar("Value")
@@ -36,17 +37,21 @@ class PathIndex(Generic[Value]):
             del self._sorted[bisect_left(self._sorted, path)]
 
     def overlapping(self, path: str) -> Iterator[tuple[str, Value]]:
-        if not self.values:
-            return
+        return chain(self.around(path), self.inside(path)) if self.values else iter(())
+
+    def around(self, path: str) -> Iterator[tuple[str, Value]]:
+        """The path itself, and the folders that it is in."""
         above = path
         while above != "/":
             if above in self.values:
                 yield above, self.values[above]
             above = above.rpartition("/")[0] or "/"
-        if path != "/" and "/" in self.values:
+        if "/" in self.values:
             yield "/", self.values["/"]
+
+    def inside(self, path: str) -> Iterator[tuple[str, Value]]:
         folder = _as_folder(path)
-        for index in range(bisect_left(self._sorted, folder), len(self._sorted)):
+        for index in range(bisect_right(self._sorted, folder), len(self._sorted)):
             below = self._sorted[index]
             if not below.startswith(folder):
                 break

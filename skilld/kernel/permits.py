@@ -10,6 +10,7 @@ from skilld.kernel import (
     preemption,
     progress,
     reservations,
+    rooms,
     throttle,
     wall,
 )
@@ -17,7 +18,7 @@ from skilld.kernel.amounts import Amounts, Meter, spelled
 from skilld.kernel.board import Board
 from skilld.kernel.dispatch import settle
 from skilld.kernel.events import Checkpoint
-from skilld.kernel.run import Pause, Run
+from skilld.kernel.run import Lack, Room, Run
 from skilld.model import Answer, Spend
 
 
@@ -36,9 +37,8 @@ def checkpoint(board: Board, run: Run, event: Checkpoint) -> Answer:
             _park_if_due(board, run, event)
         if run.stop is None and (run.state == "running" or board.observing):
             wall.pause(board, run, None)
-            if (event.tool or event.reserve is not None) and (wait := _permit(board, run, event)):
-                wall.pause(board, run, wait[0])
-                return Answer(run.id, "wait", run.state, *wait)
+            if (event.tool or event.reserve is not None) and (lack := _permit(board, run, event)):
+                return _keep_waiting(board, run, lack)
             if board.held and run.stop is None:
                 _park_if_due(board, run, event)
         settle(board)
@@ -68,12 +68,19 @@ def await_approval(board: Board, run: Run, is_awaited: bool) -> None:
             throttle.release(board, run)
 
 
+def _keep_waiting(board: Board, run: Run, lack: Lack) -> Answer:
+    wall.pause(board, run, lack.pause)
+    if lack.room is not None:
+        rooms.join(board, run, lack.room)
+    return Answer(run.id, "wait", run.state, lack.pause, lack.message)
+
+
 def _park_if_due(board: Board, run: Run, event: Checkpoint) -> None:
     if why := parking.cause(board, run, is_model_call=event.reserve is not None):
         parking.park(board, run, why)
 
 
-def _permit(board: Board, run: Run, event: Checkpoint) -> tuple[Pause, str] | None:
+def _permit(board: Board, run: Run, event: Checkpoint) -> Lack | None:
     """Count the call, or stop the run, or return why the call must wait for room."""
     is_model_call = event.reserve is not None
     if is_model_call:
@@ -94,8 +101,8 @@ def _permit(board: Board, run: Run, event: Checkpoint) -> tuple[Pause, str] | No
         reservation = _cut_to_budgets(board, run, event.reserve)
         if board.caps.sections:
             _stop_if_past_cap(board, run, reservation)
-        if run.stop is None and (wait := _take_room(board, run, event, reservation)):
-            return wait
+        if run.stop is None and (lack := _take_room(board, run, event, reservation)):
+            return lack
     if run.stop is None:
         if is_model_call:
             run.permitted = True
@@ -114,19 +121,17 @@ def _permit(board: Board, run: Run, event: Checkpoint) -> tuple[Pause, str] | No
     return None
 
 
-def _take_room(
-    board: Board, run: Run, event: Checkpoint, reservation: Amounts
-) -> tuple[Pause, str] | None:
+def _take_room(board: Board, run: Run, event: Checkpoint, reservation: Amounts) -> Lack | None:
     """All of it or none, so that nothing is held while the call waits for the rest."""
     if not board.observing:
-        if why := _reserved_by_others(board, run, reservation):
-            return "reserved", why
-        if board.caps.shared and (why := fleet.lacks_allowance(board, run, reservation)):
-            return "allowance", why
+        if lack := _reserved_by_others(board, run, reservation):
+            return lack
+        if board.caps.shared and (lack := fleet.lacks_allowance(board, run, reservation)):
+            return lack
     # Observing, even a run that should be waiting for a child may make a call.
     is_throttled = board.providers.sections and run.state == "running"
     if is_throttled and (why := throttle.ask(board, run, event)):
-        return "provider", why
+        return Lack("provider", why)
     if not board.observing:
         reservations.take(board, run, reservation)
     return None
@@ -172,24 +177,23 @@ def _stop_if_past_cap(board: Board, run: Run, reservation: Amounts) -> None:
             return
 
 
-def _reserved_by_others(board: Board, run: Run, reservation: Amounts) -> str | None:
+def _reserved_by_others(board: Board, run: Run, reservation: Amounts) -> Lack | None:
     for payer in board.payers(run):
         for meter, reserved in payer.reserved.items():
             spent, limit = payer.drawn.get(meter, 0), payer.limits[meter]
             if (reservation.get(meter) or 1) > limit - spent - reserved:
-                return (
-                    f"{payer.name} has spent {spelled(meter, spent)} of {spelled(meter, limit)}. "
-                    + _set_aside(meter, reserved)
-                )
+                said = f"{payer.name} has spent {spelled(meter, spent)} of {spelled(meter, limit)}."
+                return _set_aside(payer.id, said, meter, reserved)
     caps = board.caps
     if not caps.reserved:
         return None
     for share, meter, unspent in caps.unspent(reservations.shares_paying(board, run)):
         reserved = caps.reserved.get(share, {}).get(meter, 0)
         if (reservation.get(meter) or 1) > unspent - reserved and dollars.binds(board, run, meter):
-            return f"{caps.standing(caps.account(share), meter)} {_set_aside(meter, reserved)}"
+            return _set_aside(share, caps.standing(caps.account(share), meter), meter, reserved)
     return None
 
 
-def _set_aside(meter: Meter, reserved: int) -> str:
-    return f"Calls in flight have reserved {spelled(meter, reserved)}; waiting for one to end."
+def _set_aside(room: Room, standing: str, meter: Meter, reserved: int) -> Lack:
+    waiting = f"Calls in flight have reserved {spelled(meter, reserved)}; waiting for one to end."
+    return Lack("reserved", f"{standing} {waiting}", room)

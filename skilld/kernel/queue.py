@@ -71,6 +71,33 @@ class Sorted:
         return bisect_left(self._entries, key)
 
 
+class CallQueue(Sorted):
+    """Model calls by `call_rank`, and in a line for each set of provider limits that they need."""
+
+    __slots__ = ("_limits_of", "_lines")
+
+    def __init__(self) -> None:
+        super().__init__(call_rank)
+        self._lines: dict[tuple[str, ...], Sorted] = {}
+        self._limits_of: dict[Run, tuple[str, ...]] = {}
+
+    def add(self, run: Run) -> None:
+        super().add(run)
+        if run.asking is not None and not run.asking.missed_turn:
+            self._limits_of[run] = limits = run.asking.limits
+            self._lines.setdefault(limits, Sorted(call_rank)).add(run)
+
+    def discard(self, run: Run) -> bool:
+        limits = self._limits_of.pop(run, None)
+        if limits is not None and self._lines[limits].discard(run) and not self._lines[limits]:
+            del self._lines[limits]
+        return super().discard(run)
+
+    def firsts(self) -> list[Run]:
+        """Of each line. No other call can go before one of these has."""
+        return sorted((line[0] for line in self._lines.values()), key=call_rank)
+
+
 class WaitQueue:
     """The runs that want one thing: in turn by `rank`, and by `urgency` for preemption."""
 

@@ -1,10 +1,8 @@
 """Room in budgets and caps that a model call sets aside until it is charged."""
 
-from skilld.kernel import amounts, throttle
+from skilld.kernel import amounts, rooms, throttle
 from skilld.kernel.amounts import Amounts
 from skilld.kernel.board import Board
-from skilld.kernel.events import Woken
-from skilld.kernel.queue import rank
 from skilld.kernel.run import Run, Share
 
 
@@ -29,13 +27,8 @@ def release(board: Board, run: Run) -> None:
     if run.reservation is not None:
         _apply(board, run, run.reservation, -1)
         run.reservation = None
-        wake_waiters(board)
-
-
-def wake_waiters(board: Board) -> None:
-    """The driver asks again in the order of these effects, so room goes out by priority."""
-    if board.room_waiters:
-        board.effects += [Woken(run.id) for run in sorted(board.room_waiters, key=rank)]
+        if board.room_lines:
+            rooms.mark(board, *(payer.id for payer in board.payers(run)), *all_shares(board, run))
 
 
 def _apply(board: Board, run: Run, reservation: Amounts, sign: int) -> None:
@@ -48,5 +41,6 @@ def _apply(board: Board, run: Run, reservation: Amounts, sign: int) -> None:
     shares = shares_paying(board, run)
     board.caps.reserve(shares, reservation, sign)
     if board.caps.shared:
-        for pool, meter in board.caps.pools(shares):
+        for share, pool, meter in board.caps.pools(shares):
+            board.allowances.touched[share] = None
             board.allowances.take(pool, sign * reservation.get(meter, 0))

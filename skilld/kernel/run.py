@@ -22,6 +22,8 @@ MAX_STORY_LINES: Final = 32
 Story = tuple[tuple[int, str], ...]
 # A cap's name, and the value of its `each` ("" for a shared cap).
 Share = tuple[str, str]
+# What a model call can lack room in: a share of a cap, or the budget of the run with this id.
+Room = Share | str
 Pause = Literal["approval", "reserved", "provider", "allowance"]
 Parking = Literal["paused", "held", "quota"]
 
@@ -32,6 +34,14 @@ class Stop(Struct, frozen=True, omit_defaults=True, gc=False):
     message: str
     budget_field: BudgetField | None = None
     cycle: tuple[str, ...] | None = None
+
+
+class Lack(Struct, frozen=True, gc=False):
+    """Why a model call must wait. A provider's limits have a line of their own, and no `room`."""
+
+    pause: Pause
+    message: str
+    room: Room | None = None
 
 
 class Permit(Struct, omit_defaults=True, gc=False):

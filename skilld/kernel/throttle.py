@@ -6,7 +6,7 @@ be gone, but kept for it: it is woken, and takes its permit by asking again.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import takewhile
 from typing import Final
 
@@ -56,7 +56,7 @@ def obstacle(board: Board, run: Run) -> str | None:
         if why := shortage(board, name, run.asking.tokens):
             return why
     claims: Claims = {}
-    ahead = takewhile(lambda waiter: call_rank(waiter) < place, board.provider_waiters)
+    ahead = takewhile(lambda waiter: call_rank(waiter) < place, board.provider_waiters.firsts())
     for _ in walk(board, ahead, claims):
         for name in filter(claims.__contains__, limits):
             return f"Waiting for the provider limit '{name}', behind {claims[name].title}."
@@ -86,26 +86,24 @@ def shortages(board: Board, name: str, tokens: int) -> Iterator[tuple[str, str]]
             yield gauge, f"the fleet has not granted room yet ({UNITS[gauge]}: {limit:,} in all)"
 
 
-def walk(board: Board, waiters: Iterator[Run], claims: Claims) -> Iterator[tuple[Run, list[str]]]:
+def walk(board: Board, waiters: Iterable[Run], claims: Claims) -> Iterator[tuple[Run, list[str]]]:
     """Each waiter that makes a new claim, with the limits that it lacks: none if it may go."""
     for waiter in waiters:
         permit = waiter.asking
         assert permit is not None
-        if permit.missed_turn or (permit.limits and all(map(claims.__contains__, permit.limits))):
+        if permit.limits and all(map(claims.__contains__, permit.limits)):
             continue
         lacking = [n for n in permit.limits if n in claims or shortage(board, n, permit.tokens)]
         for name in lacking or permit.limits:
             claims.setdefault(name, waiter)
         yield waiter, lacking
-        if claims and len(claims) == len(board.providers.sections):
-            return
 
 
 def review(board: Board) -> None:
     """Wake the waiters whose turn has come, and look again when time will have made room."""
     board.stale_providers = False
     before, board.provider_turns = board.provider_turns, {}
-    for waiter, lacking in walk(board, iter(board.provider_waiters), {}):
+    for waiter, lacking in walk(board, board.provider_waiters.firsts(), {}):
         times = [board.providers.next_change_ms(name, board.now_ms) for name in lacking]
         if at_ms := min(filter(None, times), default=None):
             board.timers.set(waiter.id, "room", at_ms)
@@ -120,6 +118,13 @@ def miss_turn(board: Board, run: Run) -> None:
     if run in board.provider_turns and run.asking is not None:
         run.asking.missed_turn = True
         board.touch(run)
+        reorder(board, run)
+
+
+def reorder(board: Board, run: Run) -> None:
+    """If the run waits for a provider, its place or its line may have changed."""
+    if board.provider_waiters.discard(run):
+        board.provider_waiters.add(run)
         board.mark_providers()
 
 
@@ -165,6 +170,7 @@ def reconsider(board: Board, run: Run) -> None:
         limits = board.providers.matching(permit.provider, permit.model)
         if limits != permit.limits:
             permit.limits = limits
+            reorder(board, run)
             board.touch(run)
     if run.permit is not None:
         board.providers.in_flight.update(run.permit.limits)

@@ -1,5 +1,6 @@
 """Wall time, which runs while a run or anything that draws on it executes."""
 
+from skilld.kernel import rooms
 from skilld.kernel.amounts import Amounts
 from skilld.kernel.board import Board
 from skilld.kernel.run import Pause, Run
@@ -63,7 +64,7 @@ def join_line(board: Board, run: Run) -> None:
         board.provider_waiters.add(run)
         board.mark_providers()
     elif run.pause not in (None, "approval"):
-        board.room_waiters[run] = None
+        board.room_waiters[run] = ""
 
 
 def _leave_line(board: Board, run: Run) -> None:
@@ -71,4 +72,4 @@ def _leave_line(board: Board, run: Run) -> None:
         board.mark_providers()
         board.provider_waiters.discard(run)
     else:
-        del board.room_waiters[run]
+        rooms.leave(board, run)

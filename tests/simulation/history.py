@@ -231,7 +231,7 @@ class History:
             e.Renice(run, self.random.choice((0, 60, 100))),
             e.Extend(run, {"tokens": 50, "wall_ms": 5000}),
             e.Renew(run, self.chance(0.7)),
-            e.Pin(run, 1),
+            self.random.choice((e.Pin(run, 1), e.Pin(run, 1), e.PassOver())),
             self.random.choice((e.Pause, e.Resume))(PauseRule(self.sometimes(0.8, "cron"))),
             e.Quota("acme", "5h", self.random.choice((10, 90, 90)), 20_000),
         )

@@ -185,6 +185,11 @@ def check_indexes(board, oracle):
     paused = {run for run in oracle.live if run.pause not in (None, "approval")}
     assert set(board.provider_waiters) == {run for run in paused if run.pause == "provider"}
     assert set(board.room_waiters) == {run for run in paused if run.pause != "provider"}
+    for room, run in _pairs(board.room_lines):
+        assert board.room_waiters[run] == room
+    for path, waiters in board.inner_waiters.items():
+        assert path in board.lock_holders.values
+        assert all(clash([path], run.wants) for run in waiters)
     for order in (board.ready.by_urgency, board.runners):
         priorities = [run.effective_priority for run in order]
         assert priorities == sorted(priorities, reverse=order is not board.runners)
@@ -263,7 +268,7 @@ def check_empty(board):
     tables = (
         "runs admit_keys lanes runners lane_waiters ready room_waiters victims leases pins "
         "partials fingerprints provider_waiters provider_turns turns lane_turns scores "
-        "parked held job_runs claimants"
+        "parked held job_runs claimants room_lines room_turns inner_waiters"
     )
     assert [name for name in tables.split() if getattr(board, name)] == []
     assert not board.lock_holders.values

@@ -9,6 +9,7 @@ and its *claim*, which is all that it has used or may use without asking. Three 
 3. A machine reports totals, never differences. Reporting twice changes nothing, so after any
    crash or outage it just reports again.
 
-`demands` reads what is wanted off the board, `replica` is this machine's copy of the pools,
-`remote` talks to Redis, and `member` repeats the exchange between them. See `docs/deploy.md`.
+`agenda` says which shares to look at, `demands` reads what they want off the board, `replica` is
+this machine's copy of the pools, `remote` talks to Redis, and `member` repeats the exchange between
+them. See `docs/deploy.md`.
 """

@@ -1,6 +1,6 @@
 """What this machine has used of each pool and what its waiting calls need, read off the board."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from skilld.daemon.fleet.messages import Part
@@ -29,12 +29,10 @@ class Demand(NamedTuple):
     lasts_ms: int | None = None
 
 
-def of_caps(
-    board: Board, busy: Iterable[Share], idle: Iterable[Share], percent: float
-) -> Iterator[Demand]:
+def of_caps(board: Board, due: dict[Share, bool], percent: float) -> Iterator[Demand]:
+    """Of the shares that are due or waited for. Only a busy one is worth a spare allowance."""
     caps, waiting = board.caps, _waiting_by_share(board)
-    shares = dict.fromkeys(idle, 0.0) | dict.fromkeys((*busy, *caps.reserved, *waiting), percent)
-    for share, share_percent in shares.items():
+    for share, is_busy in (due | dict.fromkeys(waiting, True)).items():
         if share[0] not in caps.shared:
             continue
         account, calls = caps.account(share), waiting.get(share, {})
@@ -55,13 +53,13 @@ def of_caps(
                 Part(spent + reserved.get(meter, 0), spent, account.extra.get(meter, 0), forgiven),
                 need,
                 min((rank(run)[0] for run in calls), default=0),
-                sum(needs) - need + int(limits[meter] * share_percent / 100),
+                sum(needs) - need + (int(limits[meter] * percent / 100) if is_busy else 0),
             )
 
 
 def of_providers(board: Board, percent: float) -> Iterator[Demand]:
     providers, claims = board.providers, throttle.Claims()
-    for _ in throttle.walk(board, iter(board.provider_waiters), claims):
+    for _ in throttle.walk(board, board.provider_waiters.firsts(), claims):
         pass
     for name in providers.shared:
         is_paused = providers.traffic[name].paused_until_ms > board.now_ms

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import math
+from collections.abc import Iterable
 from typing import Final
 
 import trio
@@ -11,6 +12,7 @@ from msgspec import structs
 from skilld.config import FleetSection
 from skilld.daemon.driver import Driver
 from skilld.daemon.fleet import demands
+from skilld.daemon.fleet.agenda import Agenda
 from skilld.daemon.fleet.demands import PAUSE, Demand
 from skilld.daemon.fleet.messages import Reply, Request, Row
 from skilld.daemon.fleet.remote import Remote, UnreachableError
@@ -23,8 +25,6 @@ POLL_SECONDS: Final = 0.05
 RETRY_SECONDS: Final = 0.25
 # How long an operator's command waits for fresh figures.
 REFRESH_SECONDS: Final = 1
-# One share of a cap with `each` keeps an allowance for this long after it was last used.
-BUSY_SECONDS: Final = 60
 # In exchanges: how long every live machine may take to report.
 RECOVERY_SYNCS: Final = 3
 
@@ -49,8 +49,10 @@ class Member:
         self._serial = self._acknowledged = 0
         # Until a reply has shown what Redis holds, this machine only reads.
         self._is_connected = False
-        self._last_used: dict[Share, float] = {}
+        self._agenda = Agenda()
         self._terms: object = None
+        # The next exchange looks at every share, so whatever else is in hand is out of date.
+        self._is_thorough = False
         self._cause = ""
         self._failing_since = math.inf
         self._twin_seen = -math.inf
@@ -97,7 +99,10 @@ class Member:
         """Report the last spend, and give back what is in hand. `run` must have ended."""
         with contextlib.suppress(UnreachableError):
             if self._is_connected:
-                wanted = [demand._replace(need=0, spare=0) for demand in self._demands()]
+                self._look_at_all()
+                wanted = [
+                    demand._replace(need=0, spare=0) for demand in self._demands(self._due_shares())
+                ]
                 await self._remote.exchange(self._request(self._hand_back(wanted)))
 
     def _committed(self, _wrote: bool) -> None:
@@ -121,7 +126,7 @@ class Member:
     async def _exchange(self) -> float:
         """Returns the seconds until the next one."""
         self._driver.catch_up()
-        rows = self._hand_back(self._demands()) if self._is_connected else {}
+        rows = self._hand_back(self._demands(self._due_shares())) if self._is_connected else {}
         # What is reported must be in the journal first, or a crash would take it back.
         self._driver.commit()
         request = self._request(rows)
@@ -133,33 +138,37 @@ class Member:
             return 0
         return min(POLL_SECONDS if self._is_polling else math.inf, self._section.sync_seconds)
 
-    def _demands(self) -> list[Demand]:
+    def _due_shares(self) -> dict[Share, bool]:
         caps, now = self._board.caps, trio.current_time()
         used = [*self._allowances.touched, *((n, "") for n, c in caps.shared.items() if not c.each)]
-        self._last_used.update(dict.fromkeys(used, now))
+        self._agenda.note_use(used, now)
         self._allowances.touched.clear()
-        busy = [share for share, at in self._last_used.items() if now - at < BUSY_SECONDS]
+        return self._agenda.take(now)
+
+    def _look_at_all(self) -> None:
+        caps, pools = self._board.caps, self._replica.pools
+        self._agenda.add_busy()
+        self._agenda.add((account.cap, account.each) for account in caps.accounts.values())
+        self._agenda.add((*caps.reserved, *_shares_of(pools)))
+        self._is_thorough = True
+
+    def _demands(self, due: dict[Share, bool]) -> list[Demand]:
         percent = self._section.allowance_percent
         return [
-            *demands.of_caps(self._board, busy, self._last_used, percent),
+            *demands.of_caps(self._board, due, percent),
             *demands.of_providers(self._board, percent),
         ]
 
     def _hand_back(self, wanted: list[Demand]) -> dict[Pool, Row]:
         """Stop using what is no longer worth holding. Returns what Redis has yet to be told."""
-        kept, rows = {}, {}
+        kept, rows = dict.fromkeys(self._allowances.in_hand if self._is_thorough else (), 0), {}
+        self._is_thorough = False
         for demand in wanted:
             pool = demand.pool
             kept[pool], row = self._plan(demand, max(self._allowances.in_hand.get(pool, 0), 0))
             if row.want > row.part.claim or row.part != self._replica.own(pool):
                 rows[pool] = row
         self._driver.tell(HandBack(kept))
-        unsettled, now = {(pool.name, pool.each) for pool in rows}, trio.current_time()
-        self._last_used = {
-            share: at
-            for share, at in self._last_used.items()
-            if share in unsettled or now - at < BUSY_SECONDS
-        }
         return rows
 
     def _plan(self, demand: Demand, in_hand: int) -> tuple[int, Row]:
@@ -216,14 +225,13 @@ class Member:
         """Those that changed, or all of them under a new epoch, configuration or window."""
         replica, caps = self._replica, self._board.caps
         changed = replica.update(reply)
-        terms = (reply.epoch, caps.shared, caps.windows)
+        terms = (reply.epoch, caps.shared, caps.windows, self._board.providers.shared)
         if terms == self._terms:
+            self._agenda.add(_shares_of(changed))
             return changed
         self._terms = terms
         replica.forget_past(caps)
-        known = [(account.cap, account.each) for account in caps.accounts.values()]
-        for share in (*known, *((pool.name, pool.each) for pool in replica.pools if pool.each)):
-            self._last_used.setdefault(share, -math.inf)
+        self._look_at_all()
         return list(replica.pools)
 
     def _is_waiting(self) -> bool:
@@ -232,7 +240,7 @@ class Member:
             return False
         is_paused = bool(allowances.paused and board.provider_waiters)
         return is_paused or any(
-            d.need and not allowances.covers(d.pool, d.need) for d in self._demands()
+            d.need and not allowances.covers(d.pool, d.need) for d in self._demands({})
         )
 
     def _note_health(self, request: Request, reply: Reply) -> None:
@@ -251,7 +259,8 @@ class Member:
     def _failed(self, cause: str) -> float:
         """Calls wait out a short failure, such as a restart. Returns the seconds until a retry."""
         self.failures += 1
-        self._cause, self._is_connected = cause, False
+        # Nobody knows what Redis heard, so the next reply is read as if the terms were new.
+        self._cause, self._is_connected, self._terms = cause, False, None
         if (
             self.is_up
             and trio.current_time() - self._failing_since >= self._section.timeout_seconds
@@ -267,3 +276,8 @@ class Member:
             f"The fleet's Redis cannot be reached: {self._cause}. Until it can, {RULES[rule]} "
             f'(when_unreachable = "{rule}"). Spend is settled afterwards.'
         )
+
+
+def _shares_of(pools: Iterable[Pool]) -> list[Share]:
+    """A cap without `each` is looked at in every exchange."""
+    return [(pool.name, pool.each) for pool in pools if pool.each]

@@ -1,5 +1,6 @@
 """This machine's copy of every pool in Redis."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Final
 
@@ -39,15 +40,18 @@ class Replica:
         self._age_ms = 0
         # What Redis had before it lost its data, until it has been given back.
         self._forgotten: dict[Pool, dict[str, Part]] = {}
-        # The caps' pools in which another machine claims more than it has spent.
-        self._open: dict[Pool, None] = {}
+        # For each other machine, what it claims of the caps' pools and has not spent.
+        self._unspent: dict[str, dict[Pool, int]] = {}
+        # The sum of those for the machines that are lost, kept until either changes.
+        self._lost: list[str] = []
+        self._stranded: dict[Pool, int] = {}
 
     def update(self, reply: Reply) -> list[Pool]:
         """Returns the pools that changed."""
         if reply.epoch != self.epoch:
             for pool in filter(expiry_ms, self.pools):
                 self._forgotten.setdefault(pool, {}).update(self.others(pool))
-            self.pools, self._open = {}, {}
+            self.pools, self._unspent, self._lost, self._stranded = {}, {}, [], {}
         else:
             self._forgotten = {}
         self.epoch, self.version = reply.epoch, reply.version
@@ -55,10 +59,7 @@ class Replica:
         changed = dict(reply.pools)
         self.pools.update(changed)
         for pool in filter(expiry_ms, changed):
-            if any(part.claim > part.spent for _, part in self.others(pool)):
-                self._open[pool] = None
-            else:
-                self._open.pop(pool, None)
+            self._note_unspent(pool)
         return list(changed)
 
     def forget_past(self, caps: Caps) -> None:
@@ -66,7 +67,7 @@ class Replica:
             window = caps.windows.get(_period(pool))
             if window is not None and pool.window < window.label:
                 del self.pools[pool]
-                self._open.pop(pool, None)
+                self._note_unspent(pool)
 
     def copies(self) -> list[Copy]:
         forgotten = self._forgotten.items()
@@ -85,15 +86,13 @@ class Replica:
         return sum(silence_ms <= within_ms for silence_ms in self._silences_ms.values())
 
     def stranded(self, after_ms: int) -> dict[Pool, int]:
-        unspent = {
-            pool: sum(
-                part.claim - part.spent
-                for machine, part in self.others(pool)
-                if self._silence_ms(machine) > after_ms
-            )
-            for pool in self._open
-        }
-        return {pool: amount for pool, amount in unspent.items() if amount}
+        lost = [machine for machine in self._unspent if self._silence_ms(machine) > after_ms]
+        if lost != self._lost:
+            total: Counter[Pool] = Counter()
+            for machine in lost:
+                total.update(self._unspent[machine])
+            self._lost, self._stranded = lost, dict(total)
+        return self._stranded
 
     def standings(self, pools: Iterable[Pool], caps: Caps) -> Iterator[Standing]:
         """Of the pools that belong to a fleet cap here, in its current window."""
@@ -108,6 +107,15 @@ class Replica:
                     {meter: sum(part.extra for part in others)},
                     {meter: max(part.forgiven for part in (*others, self.own(pool)))},
                 )
+
+    def _note_unspent(self, pool: Pool) -> None:
+        unspent = {name: part.claim - part.spent for name, part in self.others(pool)}
+        for machine in self._unspent.keys() | unspent.keys():
+            amounts, amount = self._unspent.setdefault(machine, {}), max(unspent.get(machine, 0), 0)
+            if amounts.pop(pool, 0) != amount and machine in self._lost:
+                self._lost, self._stranded = [], {}
+            if amount:
+                amounts[pool] = amount
 
     def _silence_ms(self, machine: str) -> int:
         return self._silences_ms.get(machine, self._age_ms)
