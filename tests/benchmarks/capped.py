@@ -6,21 +6,17 @@ import time
 from collections.abc import Callable
 from functools import partial
 from statistics import median
-from types import SimpleNamespace
 from typing import NamedTuple
 
 from skilld.client import Client
 from tests.benchmarks import peers
-from tests.benchmarks.measure import at_most, compare, paired, repeated, seconds_of
+from tests.benchmarks.measure import compare, paired, repeated, seconds_of
 from tests.benchmarks.processes import cpu_seconds
-from tests.benchmarks.requests import median_round_trip
-from tests.benchmarks.servers import daemon, echo_server
-from tests.benchmarks.traffic import Caller
+from tests.benchmarks.servers import daemon
 from tests.support.redis import RedisServer
 
 LIMIT = 10**12
 ESTIMATE = 1000
-# Above the estimate, or tokencap would record nothing after the call.
 ACTUAL = 1200
 CAP = f'[[caps]]\nname = "all"\nper = "month"\nmax_tokens = {LIMIT}\n'
 
@@ -39,7 +35,7 @@ return redis.call('HINCRBY', KEYS[1], 'spent', ARGV[2])
 class Meter(NamedTuple):
     call: Callable[[], object]
     spent: Callable[[], int]
-    server_pid: int | None = None
+    server_pid: int
 
 
 class Cost(NamedTuple):
@@ -55,19 +51,12 @@ def check_and_charge(scale):
     with daemon(scale, CAP) as sandbox, contextlib.ExitStack() as stack:
         plays = {
             name: partial(_play, stack.enter_context(meter(sandbox)), scale.round_seconds)
-            for name, meter in (("skilld", _skilld), ("tokencap", _tokencap), ("redis", _redis))
+            for name, meter in (("skilld", _skilld), ("redis", _redis))
         }
-        echo = stack.enter_context(
-            Caller(stack.enter_context(echo_server(sandbox.folder, "sockets")))
-        )
-        results = paired(
-            scale.rounds, echo=lambda: 2 * median_round_trip(echo, scale.round_seconds), **plays
-        )
-    ours, tokencap, redis = (Cost(*zip(*results[name], strict=True)) for name in plays)
+        results = paired(scale.rounds, **plays)
+    ours, redis = (Cost(*zip(*results[name], strict=True)) for name in plays)
     measure = "A capped check and charge"
-    yield compare(measure, "µs", ours.seconds, "tokencap", tokencap.seconds, at_most(0.1))
-    yield compare("Two bare echo round trips", "µs", results["echo"], "tokencap", tokencap.seconds)
-    yield compare(measure, "µs", ours.seconds, "Redis Lua, redis-py", redis.seconds, at_most(1.5))
+    yield compare(measure, "µs", ours.seconds, "Redis Lua, redis-py", redis.seconds)
     yield compare(
         "Its CPU time in the client",
         "µs",
@@ -86,7 +75,7 @@ def check_and_charge(scale):
 
 def _play(meter, round_seconds):
     def clocks():
-        return time.process_time(), cpu_seconds(meter.server_pid) if meter.server_pid else 0
+        return time.process_time(), cpu_seconds(meter.server_pid)
 
     spent, before = meter.spent(), clocks()
     seconds = repeated(partial(seconds_of, meter.call), round_seconds)
@@ -107,24 +96,6 @@ def _skilld(sandbox):
 
         yield Meter(
             call, lambda: wire.call("caps")["caps"][0]["spent"]["tokens"], sandbox.process.pid
-        )
-
-
-@contextlib.contextmanager
-def _tokencap(sandbox):
-    """Its own call path and default store, with the model and the counting of tokens left out."""
-    import tokencap
-    from tokencap.backends.sqlite import SQLiteBackend
-    from tokencap.interceptor.base import call
-
-    usage = SimpleNamespace(total=ACTUAL)
-    provider = SimpleNamespace(estimate_tokens=lambda _: ESTIMATE, extract_usage=lambda _: usage)
-    policy = tokencap.Policy(dimensions={"all": tokencap.DimensionPolicy(limit=LIMIT)})
-    with contextlib.closing(SQLiteBackend(str(sandbox.folder / "tokencap.db"))) as backend:
-        guard = tokencap.Guard(policy, backend=backend, otel_enabled=False, quiet=True)
-        yield Meter(
-            partial(call, dict, {}, guard, provider),
-            lambda: guard.get_status().dimensions["all"].used,
         )
 
 

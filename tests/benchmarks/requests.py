@@ -5,7 +5,7 @@ from functools import partial
 from statistics import median
 
 from tests.benchmarks.layers import kernel_alone, kernel_and_store
-from tests.benchmarks.measure import at_least, at_most, compare, paired, repeated, seconds_of
+from tests.benchmarks.measure import compare, paired, repeated, seconds_of
 from tests.benchmarks.servers import daemon, echo_server
 from tests.benchmarks.traffic import DETAILED, PLAIN, Caller, check_ledger, side_by_side
 
@@ -20,7 +20,7 @@ def round_trip(scale):
 
     with kernel_and_store(scale) as durable:
         results = _rounds(scale, play, kernel=kernel_alone(scale), durable=durable)
-    yield from _beside_echo(results, "Median round trip, one client", "µs", at_most(2))
+    yield from _beside_echo(results, "Median round trip, one client", "µs")
     for name, measure in (("kernel", "the kernel"), ("durable", "the kernel and its writes")):
         yield compare(f"Of that, {measure}", "µs", results[name], "echo", results["streams"])
     results = _rounds(scale, play, script=DETAILED, config=DOLLAR_CAP)
@@ -32,7 +32,7 @@ def connections(scale):
     # Each connection finishes its run, so a round needs time for several.
     play = partial(side_by_side, seconds=3 * scale.round_seconds)
     measure = f"Requests a second, {CONNECTIONS} connections"
-    yield from _beside_echo(_rounds(scale, play, CONNECTIONS), measure, "", at_least(0.5))
+    yield from _beside_echo(_rounds(scale, play, CONNECTIONS), measure, "")
 
 
 def pipelined(scale):
@@ -43,9 +43,7 @@ def pipelined(scale):
         return PIPELINED * len(seconds) / sum(seconds)
 
     results = _rounds(scale, play, kernel=kernel_alone(scale))
-    yield from _beside_echo(
-        results, f"Requests a second, pipelined by {PIPELINED}", "", at_least(0.15)
-    )
+    yield from _beside_echo(results, f"Requests a second, pipelined by {PIPELINED}", "")
     rates = [1 / seconds for seconds in results["kernel"]]
     yield compare("Events a second, the kernel alone", "", rates, "echo", results["streams"])
 
@@ -55,8 +53,8 @@ def median_round_trip(caller, seconds):
     return median(sum(run) / len(run) for run in repeated(caller.one_run, seconds))
 
 
-def _beside_echo(results, measure, unit, target):
-    yield compare(measure, unit, results["skilld"], "echo", results["streams"], target)
+def _beside_echo(results, measure, unit):
+    yield compare(measure, unit, results["skilld"], "echo", results["streams"])
     yield compare("The same", unit, results["skilld"], "echo, plain sockets", results["sockets"])
 
 

@@ -31,6 +31,12 @@ class Script(NamedTuple):
     finish: bytes
 
 
+def line(number, method, **params):
+    """The reply to request number 1 is read for its run."""
+    request = {"jsonrpc": "2.0", "id": number, "method": method, "params": params}
+    return msgspec.json.encode(request) + b"\n"
+
+
 def script(admit, checkpoint, charge):
     params = (
         {"skill": "skill-0", "profile": "bench", **admit},
@@ -38,21 +44,18 @@ def script(admit, checkpoint, charge):
         {"run": "RUN", **charge},
         {"run": "RUN"},
     )
-    requests = (
-        {"jsonrpc": "2.0", "id": number, "method": method, "params": given}
-        for number, (method, given) in enumerate(zip(Script._fields, params, strict=True), 1)
-    )
-    return Script(*(msgspec.json.encode(request) + b"\n" for request in requests))
+    requests = enumerate(zip(Script._fields, params, strict=True), 1)
+    return Script(*(line(number, method, **given) for number, (method, given) in requests))
 
 
 PLAIN = script({}, {}, {"tokens": TOKENS})
 # What a host's adapter adds: a key on each request, a lane, and the provider's usage to price.
-_MODEL = {"model": "claude-sonnet-4-5", "provider": "anthropic"}
-_USAGE = {"input_tokens": 300, "cache_read_input_tokens": 12_000, "output_tokens": TOKENS}
+MODEL = {"model": "claude-sonnet-4-5", "provider": "anthropic"}
+USAGE = {"input_tokens": 300, "cache_read_input_tokens": 12_000, "output_tokens": TOKENS}
 DETAILED = script(
     {"lane": "lane-SERIAL", "key": "9f2c41d07be35a68-SERIAL"},
-    {**_MODEL, "context_tokens": 12_300, "key": "9f2c41d0.0"},
-    {**_MODEL, "usage": _USAGE, "key": "9f2c41d0.1"},
+    {**MODEL, "context_tokens": 12_300, "key": "9f2c41d0.0"},
+    {**MODEL, "usage": USAGE, "key": "9f2c41d0.1"},
 )
 
 
@@ -82,6 +85,23 @@ class Caller:
             reply = receive(4096)
             seconds.append(perf_counter() - started)
         return seconds
+
+    def begin(self, request):
+        """Returns what `RUN` stands for: the run that it admits, or else a new name."""
+        name = b"%d" % next(_serials)
+        self.socket.send(request.replace(b"RUN", name))
+        admitted = _RUN.search(self.socket.recv(4096))
+        return admitted[1] if admitted else name
+
+    def seconds_for(self, requests, run):
+        """Each is sent when the one before has been answered."""
+        serial = b"%d" % next(_serials)
+        filled = [each.replace(b"RUN", run).replace(b"SERIAL", serial) for each in requests]
+        started = perf_counter()
+        for request in filled:
+            self.socket.send(request)
+            self.socket.recv(4096)
+        return perf_counter() - started
 
     def steps(self):
         """Yields one run's requests, and is sent the reply to each."""

@@ -6,7 +6,7 @@ import sys
 
 from tests.support.installs import from_debian, installed
 
-LIBRARIES = ("duckdb==2.0.1", "hiredis==3.5.0", "redis==8.2.1", "tokencap==0.2.0")
+LIBRARIES = ("duckdb==2.0.1", "hiredis==3.5.0", "redis==8.2.1")
 
 
 def libraries():
