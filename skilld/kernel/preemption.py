@@ -38,6 +38,8 @@ def yield_if_asked(board: Board, run: Run) -> None:
         _preempt(board, run, waiter)
     elif run in board.victims:
         _preempt(board, run, board.victims[run])
+    elif board.claimants and (person := _waiting_person(board, run)):
+        _preempt(board, run, person)
 
 
 def overdraw(board: Board, waiter: Run) -> None:
@@ -71,6 +73,17 @@ def _lane_preemptor(board: Board, top: Run) -> Run | None:
         if has_locks(board, waiter):
             return waiter
     return None
+
+
+def _waiting_person(board: Board, run: Run) -> Run | None:
+    """The planned victim may be deep in a call, so a person takes the first slot that is safe.
+
+    If that was not the least urgent run's, its owner goes on to preempt that one.
+    """
+    if run.origin == "interactive" or is_protected(board, run):
+        return None
+    people = (waiter for waiter in board.claimants if waiter.origin == "interactive")
+    return next((one for one in people if one.effective_priority > run.effective_priority), None)
 
 
 def _pair(board: Board) -> None:

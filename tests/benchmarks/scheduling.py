@@ -1,6 +1,7 @@
 """What the scheduling buys: one workload through the real kernel, on a simulated clock.
 
-With equal priorities, no budgets and no locks, the kernel is first come, first served.
+With equal priorities and no locks, the kernel is first come, first served. Both sides have the same
+budgets, so that neither is ahead for having less work to do.
 """
 
 import heapq
@@ -28,7 +29,7 @@ class Policy(NamedTuple):
     locks: bool = True
 
 
-FIRST_COME = Policy(priorities=False, budgets=False, locks=False)
+FIRST_COME = Policy(priorities=False, locks=False)
 
 
 @dataclass
@@ -64,9 +65,9 @@ def against_first_come(scale):
 
     yield figure("p95 wait of people's work", "s", _urgent_wait, at_most(0.1))
     yield figure("The same, skilld without locks", "s", _urgent_wait, days=unlocked)
-    yield figure("The same, skilld without budgets", "s", _urgent_wait, days=unbudgeted)
     yield figure("Longest wait of background work", "s", _background_wait)
-    yield figure("Tokens spent by runaways", "", _runaway_tokens)
+    spent, unchecked = ([*map(_runaway_tokens, days)] for days in (ours, unbudgeted))
+    yield compare("Tokens spent by runaways", "", spent, "skilld without budgets", unchecked)
     yield figure("Overlapping writes", "", _overlapping_writes)
     starved = [sum(map(_unfinished, days)) for days in (ours, theirs)]
     measure = "Sound jobs starved or stopped, all days"

@@ -55,4 +55,5 @@ def test_the_scheduling_baseline_is_a_plain_queue():
     for job in jobs:
         starts_ms.append(max(job.arrival_ms, free_at_ms[0]))
         heapq.heapreplace(free_at_ms, starts_ms[-1] + sum(call.duration_ms for call in job.calls))
-    assert [agent.started_ms for agent in Replay(jobs, FIRST_COME).play()] == starts_ms
+    agents = Replay(jobs, FIRST_COME._replace(budgets=False)).play()
+    assert [agent.started_ms for agent in agents] == starts_ms

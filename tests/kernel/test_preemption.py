@@ -62,6 +62,16 @@ def test_a_silent_victim_is_borrowed_against_once_and_repays_at_its_checkpoint()
     assert stage.states(second) == ["queued"]
 
 
+def test_a_person_takes_the_slot_of_whichever_unattended_run_checks_in_first():
+    stage = Stage("slots = 3")
+    chore, job = stage.start("chore", origin="background"), stage.start("job", origin="cron")
+    chat = stage.start("chat", priority=40)
+    person = stage.queue("person")
+    assert stage.poll(chat).verdict == "go"
+    assert stage.poll(job).verdict == stage.poll(chore).verdict == "wait"
+    assert stage.states(person, job) == ["running", "running"]
+
+
 def test_a_run_is_preempted_three_times_at_most():
     stage = Stage("slots = 1")
     low = stage.start("low", priority=10)
