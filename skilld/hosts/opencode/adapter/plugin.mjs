@@ -74,6 +74,7 @@ function version1({ client }) {
       const paste = pastes.get(sessionID);
       if (paste) live.turn.paste(...paste);
       pastes.delete(sessionID);
+      await live.awaitUsage(); // Its event has no time, so it must come before the next call.
       const decision = await live.beforeModel({ model: model.id, provider: model.providerID });
       if (decision.verdict === "wrap_up") throw new Refusal(decision.marker);
       if (decision.text) notes.set(sessionID, decision.text);

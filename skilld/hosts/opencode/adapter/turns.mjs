@@ -76,13 +76,20 @@ export class LiveTurn {
     return this.#modelCalls.some((call) => call.atMs > atMs);
   }
 
+  async awaitUsage() {
+    await caughtUp(() => this.isReported);
+  }
+
   /**
-   * Answers `go` or `wrap_up`, and throws a refusal for the rest.
+   * Answers `go` or `wrap_up`, and throws a refusal for the rest. The last call's usage is waited
+   * for only near a limit, or if the one before it is missing too.
    * @param {Route} route
    */
   async beforeModel(route) {
     const call = { ...route, key: randomUUID(), atMs: Date.now(), isReported: false };
-    await caughtUp(() => this.isReported);
+    if (this.turn.isNearLimit || this.#modelCalls.at(-2)?.isReported === false) {
+      await this.awaitUsage();
+    }
     this.#toolCalls.clear();
     this.turn.afterShell();
     this.outcome = "ok";
