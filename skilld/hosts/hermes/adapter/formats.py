@@ -164,14 +164,21 @@ def _plain(value: Any) -> Any:
     return value if isinstance(value, str | int | float | None) else None
 
 
-def _size(value: Any) -> int:
-    if isinstance(value, dict):
-        if "image" in str(value.get("type", "")):
-            return IMAGE_TOKENS
-        return sum(1 + _size(item) for item in value.values())
-    if isinstance(value, list):
-        return sum(map(_size, value))
-    return estimate_tokens(value) if isinstance(value, str) else 0
+def _size(parts: list[Any]) -> int:
+    """A flat walk, since it crosses every tool's schema before each call."""
+    tokens = 0
+    for part in parts:  # The list grows as it is walked.
+        if isinstance(part, str):
+            tokens += estimate_tokens(part)
+        elif isinstance(part, dict):
+            if "image" in str(part.get("type", "")):
+                tokens += IMAGE_TOKENS
+            else:
+                tokens += len(part)
+                parts += part.values()
+        elif isinstance(part, list):
+            parts += part
+    return tokens
 
 
 def tool_error(message: str) -> str:

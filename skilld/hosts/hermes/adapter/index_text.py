@@ -19,7 +19,8 @@ def body(name: str, text: str, path: str | None = None) -> str:
 
 def bodies_in(text: str) -> set[str]:
     found = set()
-    for quoted in _BODY.findall(text):
+    # Every text of a conversation comes here at every call, and `in` is the far faster search.
+    for quoted in _BODY.findall(text) if "<loaded_skill " in text else ():
         try:
             found.add(json.loads(quoted))
         except ValueError:
