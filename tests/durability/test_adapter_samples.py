@@ -4,12 +4,21 @@ They have no declared types, so today's files are written and compared with the 
 """
 
 import json
+import os
 import shutil
+import subprocess
+import sys
 from dataclasses import asdict
 from pathlib import Path
 
+import pytest
+
+from skilld.hosts import HOSTS
 from skilld.hosts.hermes.adapter.prompt_edits import Edits, EditStore
 from skilld.hosts.install import choices
+from skilld.hosts.install.hooks_edit import python_command
+from skilld.hosts.install.receipt import Receipt
+from skilld.hosts.install.setup import Request
 from tests.durability.samples import FORMATS
 from tests.durability.sampling.later import EMPTY_LIST
 from tests.hosts.claude_code.stand_in import StandIn
@@ -88,6 +97,32 @@ def test_usage_that_only_a_turn_s_state_knows_of_reaches_the_ledger(sandbox):
 
     line = eventually(sandbox.ledger)[0]
     assert (line["skill"], line["tool_calls"], line["output_tokens"]) == ("boss", 1, 20)
+
+
+@pytest.mark.parametrize("name", ["claude-code", "codex", "gemini-cli"])
+def test_a_later_hook_hands_in_each_open_turn_of_a_session_and_keeps_its_skill(sandbox, name):
+    host = HOSTS[name]
+    host.setup.attach(Request())
+    (home,) = host.setup.profiles().values()
+    folder = home / host.setup.folder
+    (folder / "sessions").mkdir()
+    module = f"skilld.hosts.{name.replace('-', '_')}.hook"
+    command = python_command(folder, Receipt(python=sys.executable), module)
+    env = {**sandbox.env, "CLAUDE_PID": str(os.getpid()), "SKILLD_HOST_PID": str(os.getpid())}
+    for moment in ("subagent", "outage", "ended"):
+        sample = json.loads((FORMATS / f"later-sessions/{name}/{moment}.json").read_text())
+        stored = folder / f"sessions/{moment}.v2.json"
+        stored.write_text(json.dumps(sample | {"pid": 2**31 - 1, "watcher": None}))
+        event = json.dumps({"hook_event_name": "SessionEnd", "session_id": moment})
+        subprocess.run(command, shell=True, input=event, text=True, env=env, check=True)
+
+        states = [lane["turn"] for lane in sample["lanes"].values() if "turn" in lane]
+        lines = [json.loads(path.read_text()) for path in sandbox.state.glob("spool/*")]
+        assert {line["turn"]["id"]: line["reports"] for line in lines} == {
+            state["turn"]["id"]: state["reports"] for state in states if not state["has_ended"]
+        }
+        assert json.loads(stored.read_text())["lanes"][""]["carried"] == "boss"
+        shutil.rmtree(sandbox.state / "spool", ignore_errors=True)
 
 
 def test_every_field_that_attach_stores_is_in_a_sample(sandbox):

@@ -5,7 +5,15 @@ import signal
 
 from skilld.client import Client
 from skilld.hosts.hermes.adapter.prompt_edits import Edits, EditStore
+from skilld.hosts.hooks.session import locked
+from tests.durability.sampling import hosts
 from tests.durability.sampling.states import POLICY, USAGE, keep
+from tests.hosts.conformance.bench import bench_for
+from tests.hosts.conformance.test_claude_code import ClaudeCodeDriver
+from tests.hosts.conformance.test_codex import CodexDriver
+from tests.hosts.conformance.test_gemini_cli import GeminiCliDriver
+from tests.support.daemon import eventually
+from tests.support.model_server import say
 
 EMPTY_LIST = "plugins:\n  enabled: ~\n"
 
@@ -49,6 +57,42 @@ def turns(sandbox, folder):
     sandbox.stop(signal.SIGKILL)
     work(client.turn(lane="hermes:unseen", profile="night", **place), "spooled").end()
     keep(sandbox, folder)
+
+
+def sessions(_sandbox, folder):
+    """Each host with hooks: in a subagent's shell call, in an outage, and after its last turn."""
+    for driver in (ClaudeCodeDriver, CodexDriver, GeminiCliDriver):
+        with bench_for(driver) as bench:
+            _sample_session(bench, folder / driver.name)
+
+
+def _sample_session(bench, folder):
+    sandbox, host = bench.sandbox, bench.host
+
+    def keep_session(moment):
+        (session,) = sandbox.home.glob("**/skilld/sessions/*.json")
+        with open(locked(session)):
+            hosts.keep(sandbox, session, folder / f"{moment}.json")
+
+    def stop_the_daemon(_call):
+        sandbox.stop()
+        return host.shell("false")
+
+    def answer(_call):
+        keep_session("outage")
+        return say("Done.")
+
+    bench.skill("boss", "budget: {max_tokens: 40000}")
+    bench.skilld("attach")
+    bench.serve()
+    helper = [("sh", "touch began; until [ -e kept ]; do sleep 0.1; done")]
+    steps = ("load", "boss"), ("agent", helper), stop_the_daemon, ("sh", "true"), answer
+    finish = host.start(bench.script(*steps).prompt)
+    eventually((host.workdir / "began").exists)
+    keep_session("subagent")
+    (host.workdir / "kept").touch()
+    finish()
+    keep_session("ended")
 
 
 def undo(sandbox, folder):
