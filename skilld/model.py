@@ -222,6 +222,7 @@ class TurnAnswer(Struct, omit_defaults=True, gc=False):
     deferred: tuple[str, ...] = ()
     interrupt: bool = False
     near_limit: bool = False
+    out_of_calls: bool = False
     unheard: bool = False
 
 

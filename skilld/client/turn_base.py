@@ -86,6 +86,11 @@ class BaseTurn:
         return bool(self.state["answer"].get("near_limit"))
 
     @property
+    def is_out_of_calls(self) -> bool:
+        """Whether a `poll` has just found that a budget allows no further model call."""
+        return bool(self.state["answer"].get("out_of_calls"))
+
+    @property
     def environment(self) -> dict[str, str]:
         """Variables by which the work of a subprocess becomes this turn's child."""
         return self._link.environment(self.run)

@@ -5,7 +5,7 @@
     spooled     how many of those are in the spool as well
     started     when the turn began, in Unix seconds
     asked       the key of the latest model call, until its usage is reported
-    answer      the latest reply's `run`, `deferred`, `interrupt` and `near_limit`
+    answer      the latest reply's `run`, `deferred`, `interrupt`, `near_limit` and `out_of_calls`
     stop        the reply that stopped the turn, which an outage does not lift
     notes       what the model has yet to be told
     waiting_at  when the daemon last said `wait`, or 0
@@ -37,7 +37,7 @@ MAX_COUNT = 10**12
 MAX_ANCESTORS = 16
 MAX_NOTES = 16
 
-_KEPT = ("run", "deferred", "interrupt", "near_limit")
+_KEPT = ("run", "deferred", "interrupt", "near_limit", "out_of_calls")
 
 
 def new_state(parent: Json | None = None, **place: Any) -> Json:

@@ -58,6 +58,15 @@ def is_near_limit(board: Board, run: Run) -> bool:
     )
 
 
+def is_out_of_calls(board: Board, run: Run) -> bool:
+    """Whether a budget has no model call left for the run."""
+    return any(
+        used(board, payer, "model_calls") >= payer.limits["model_calls"]
+        for payer in board.payers(run)
+        if "model_calls" in payer.limits
+    )
+
+
 def stop_overdrawn(board: Board, payers: list[Run]) -> None:
     for payer in payers:
         for meter, limit in payer.limits.items():

@@ -291,3 +291,11 @@ def test_an_answer_says_when_a_limit_is_near_enough_to_need_prompt_usage():
     assert not agent.load(skill("a", max_tokens=1_000_000)).near_limit
     agent.model()
     assert agent.model(used(960_000)).near_limit
+
+
+def test_a_poll_says_when_a_budget_has_no_model_call_left():
+    agent = Agent(Stage())
+    agent.load(skill("a", max_model_calls=1))
+    assert not agent.send(t.PollTurn, ()).out_of_calls
+    agent.model()
+    assert agent.send(t.PollTurn, ()).out_of_calls

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from skilld.client.link import is_on
-from skilld.hosts.claude_code.adapter.events import DELEGATING_TOOLS, HANDLERS
+from skilld.hosts.claude_code.adapter.events import ATTENDED_VARIABLE, DELEGATING_TOOLS, HANDLERS
 from skilld.hosts.claude_code.declaration import DECLARATION
 from skilld.hosts.claude_code.settings import MARK, SettingsEdit, users_overrides
 from skilld.hosts.install import bundle, json_edit
@@ -36,7 +36,7 @@ WAITING: Json = {"timeout": 86_400, "statusMessage": "Asking skilld"}
 BRIEF: Json = {"timeout": 30}
 
 # On a terminal this hook would start a process for every line of a reply.
-GUARDS = {"MessageDisplay": '[ "$CLAUDE_CODE_SESSION_ATTENDED" = 1 ] || '}
+GUARDS = {"MessageDisplay": f'[ "${ATTENDED_VARIABLE}" = 1 ] || '}
 
 _BROKEN = {
     "systemMessage": "skilld: its hooks cannot start, so work is ungoverned. "

@@ -2,7 +2,7 @@
 
 from msgspec import structs
 
-from skilld.kernel import answers, dollars, permits
+from skilld.kernel import answers, budgets, dollars, permits
 from skilld.kernel.board import Board
 from skilld.kernel.dispatch import settle
 from skilld.kernel.events import Checkpoint
@@ -118,7 +118,10 @@ def _poll(board: Board, turn: Turn, event: PollTurn) -> TurnAnswer:
     if event.approval is not None and (run := frames.active(board, turn)):
         permits.await_approval(board, run, event.approval)
         settle(board)
-    return _checkpoint(board, turn, Checkpoint("") if event.idle else None)
+    answer = _checkpoint(board, turn, Checkpoint("") if event.idle else None)
+    if answer.verdict == "go" and not board.observing and (run := frames.active(board, turn)):
+        answer.out_of_calls = budgets.is_out_of_calls(board, run)
+    return answer
 
 
 def _checkpoint(board: Board, turn: Turn, call: Checkpoint | None) -> TurnAnswer:

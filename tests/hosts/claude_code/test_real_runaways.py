@@ -1,11 +1,13 @@
 """The real Claude Code is stopped, whether or not its model listens."""
 
 import json
+import sys
 
 import pytest
 
 from tests.hosts.claude_code.scripts import assert_all_is_counted_once, load, shell
 from tests.hosts.hermes.scripts import line_of, runs
+from tests.support.claude_code import PATIENCE_SECONDS
 from tests.support.model_server import say, steps
 
 pytestmark = pytest.mark.integration
@@ -39,7 +41,10 @@ def test_a_model_that_ignores_refusals_gets_one_more_call_and_the_next_turn_is_f
     claude.skill("tidy", "budget: {max_tool_calls: 2}")
     sandbox.serve(discover=True)
     model.script = steps(shell("echo . >> log"))
-    assert claude.ask("/tidy")["terminal_reason"] == "hook_stopped"
+    shown, errors = claude.start("/tidy").communicate(timeout=PATIENCE_SECONDS)
+    assert json.loads(shown.splitlines()[-1])["terminal_reason"] == "hook_stopped"
+    assert "says: [skilld: budget_exceeded]" in shown
+    assert "[skilld: budget_exceeded]" in errors or sys.platform != "linux"
     assert (claude.workdir / "log").read_text() == ".\n.\n"
     assert [WRAP_UP in call.text for call in model.calls] == [False, False, False, True]
 
@@ -57,11 +62,11 @@ def send_back(claude, times):
     claude.settings(hooks=hooks)
 
 
-@pytest.mark.parametrize(("times", "outcome", "calls"), [(1, "ok", 4), (24, "budget_exceeded", 8)])
+@pytest.mark.parametrize(("times", "outcome", "calls"), [(1, "ok", 4), (24, "budget_exceeded", 7)])
 def test_a_turn_that_a_stop_hook_sends_back_is_one_turn_under_its_budget(
     claude, sandbox, model, times, outcome, calls
 ):
-    """The seventh call is forced, so it is counted afterwards. The eighth is the wrap-up."""
+    """The one call beyond the budget is the wrap-up."""
     claude.skill("tidy", "budget: {max_model_calls: 6}")
     send_back(claude, times)
     sandbox.serve(discover=True)
@@ -87,7 +92,13 @@ def test_agents_started_from_the_shell_are_children_and_are_cut_at_the_depth_lim
 
 
 def test_the_result_of_a_stopped_headless_run_carries_the_marker(claude, sandbox, model):
+    def killed_meanwhile(_call):
+        daemon.call("kill", run=daemon.call("status")["runs"][0]["run"])
+        return say("All done.")
+
     claude.skill("tidy", "budget: {max_tool_calls: 0}")
-    sandbox.serve(discover=True)
+    daemon = sandbox.serve(discover=True)
     model.script = steps(shell("true"), say("So far: half."))
     assert claude.ask("/tidy")["result"].startswith("So far: half.\n\n[skilld: budget_exceeded]")
+    model.script = killed_meanwhile
+    assert claude.ask("Go")["result"].startswith("All done.\n\n[skilld: ")

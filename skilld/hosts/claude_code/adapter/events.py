@@ -9,6 +9,7 @@ import os
 import time
 
 from ....client.spool import new_key, timestamp
+from ...hooks import standard_error
 from ...hooks.adapter import Adapter, context, specific
 from ...hooks.lane import MAIN, Superseded
 from ...hooks.transcript import read_object
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from ....client.decision import Decision
     from ...hooks.session import Json, Session
 
+ATTENDED_VARIABLE = "CLAUDE_CODE_SESSION_ATTENDED"
 DELEGATING_TOOLS = ("Agent", "Task", "Skill")
 # PostToolBatch has no flag for a failure, and a hook that has one would be a third process a step.
 FAILURES = ("Exit code ", "<tool_use_error>", "Error", "File does not exist", "MCP error")
@@ -136,7 +138,13 @@ def stop(lane: Agent, event: Json) -> Json:
         subagents.end_missing(lane, event["background_tasks"])
     if offer := lane.offer_deferred(provider(lane.entry.get("model"))):
         return {"decision": "block", "reason": offer}
-    if (decision := lane.turn.poll()).verdict == "stop":
+    decision = lane.turn.poll()
+    if decision.verdict == "go" and event.get("stop_hook_active") and lane.turn.is_out_of_calls:
+        # A hook that has sent the turn back may do so again, and that call could not be refused.
+        decision = _before_model(lane)
+    if decision.verdict == "wrap_up":
+        return {"decision": "block", "reason": decision.text}
+    if decision.verdict == "stop":
         return _halt(lane, decision)
     if lane.agent == MAIN:
         lane.entry["answered"] = timestamp()
@@ -148,8 +156,11 @@ def stop(lane: Agent, event: Json) -> Json:
 
 def message_display(lane: Agent, event: Json) -> Json:
     """A headless run's result is its last reply as displayed, and nothing else tells of a stop."""
-    if lane.agent == MAIN and lane.is_open and event.get("final") and (stop := lane.turn.stop):
-        return specific(event, displayContent=f"{event['delta']}\n\n{stop.marker}".lstrip())
+    if not (lane.agent == MAIN and lane.is_open and event.get("final")):
+        return {}
+    lane.collect()  # This reply's own usage is written only after the hook.
+    if lane.is_open and (decision := lane.turn.poll()).verdict == "stop":
+        return specific(event, displayContent=f"{event['delta']}\n\n{decision.marker}".lstrip())
     return {}
 
 
@@ -269,7 +280,12 @@ def _report_result(lane: Agent, call: Json) -> None:
 def _halt(lane: Agent, decision: Decision) -> Json:
     """This also keeps another hook from sending a stopped turn back to work."""
     lane.end("ok")
-    return {"continue": False, "stopReason": decision.marker}
+    answer = {"continue": False, "stopReason": decision.marker}
+    if lane.agent == MAIN and os.environ.get(ATTENDED_VARIABLE) != "1":
+        # The host gives a run that ends after a tool an empty result, whatever a hook says.
+        answer["systemMessage"] = decision.marker
+        standard_error.print_for(lane.session.data["pid"], decision.marker)
+    return answer
 
 
 def _collect_side_calls(session: Session) -> None:

@@ -8,6 +8,7 @@ from __future__ import annotations
 import os
 
 from ....client.turn_state import fitted
+from ...hooks import standard_error
 from ...hooks.adapter import Adapter, context, session_end, specific
 from ...hooks.lane import MAIN, Superseded
 from .formats import skill_reads
@@ -151,17 +152,5 @@ def _told(lane: Thread, decision: Decision, answer: Json) -> Json:
 
 
 def _print_if_headless(session: Session, text: str) -> None:
-    """`codex exec` shows nothing that a hook says, so this goes on its standard error, on Linux."""
-    if not Thread(session).entry.get("is_headless"):
-        return
-    process = f"/proc/{session.data['pid']}"
-    try:
-        with open(f"{process}/fdinfo/2") as facts:
-            flags = int(facts.read().partition("flags:")[2].split()[0], 8)
-        # Codex would write over the line in a file that it does not append to.
-        if flags & os.O_APPEND or not os.path.isfile(f"{process}/fd/2"):
-            manner = os.O_WRONLY | os.O_APPEND | os.O_NONBLOCK | os.O_NOCTTY
-            with open(os.open(f"{process}/fd/2", manner), "wb") as stream:
-                stream.write(f"{text}\n".encode(errors="replace"))
-    except OSError:
-        return
+    if Thread(session).entry.get("is_headless"):
+        standard_error.print_for(session.data["pid"], text)
