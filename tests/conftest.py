@@ -16,7 +16,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-HOST_VARIABLES = ("SKILLD_", "HERMES_", "CLAUDE", "XDG_")
+HOST_VARIABLES = ("SKILLD_", "HERMES_", "CLAUDE", "CODEX_", "GEMINI_", "OPENCODE_", "XDG_")
 
 
 @pytest.fixture(autouse=True)
