@@ -1,10 +1,12 @@
 """Every row: a function from a `Scale` to figures."""
 
 from tests.benchmarks import (
+    bursts,
     capped,
     crowds,
     fleet,
     footprint,
+    libraries,
     released,
     reports,
     requests,
@@ -41,4 +43,12 @@ ROWS = {
     "top": stalls.top,
     "ps": stalls.ps,
     "compaction": stalls.compaction,
+    "first-admission": libraries.first_admission,
+    "many-profiles": libraries.many_profiles,
+    "spool": bursts.spool,
+    "reload": bursts.reload,
+    "long-paths": bursts.long_paths,
+    "lost-together": bursts.lost_together,
+    "accounts": bursts.accounts,
+    "unfinished-lines": bursts.unfinished_lines,
 }

@@ -33,7 +33,7 @@ def stocked(scale):
 def daemon(scale, config=""):
     """`skilld serve` with its defaults: journal, ledger and metrics all on."""
     with stocked(scale) as sandbox:
-        _wait_for_prices(sandbox.serve(config, metrics=True))
+        wait_for_prices(sandbox.serve(config, metrics=True))
         yield sandbox
 
 
@@ -54,7 +54,7 @@ def child(command, **options):
             process.kill()
 
 
-def _wait_for_prices(wire):
+def wait_for_prices(wire):
     """A new state folder's rates are built by a process that would compete with the rounds."""
     run = wire.call("admit", skill=None)["run"]
     wire.call("charge", run=run, model="gpt-4o", usage={"input_tokens": 1, "output_tokens": 1})

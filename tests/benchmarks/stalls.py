@@ -16,15 +16,13 @@ from skilld.daemon.skills import STALE_SECONDS
 from skilld.ledger.journal import JOURNAL_NAME
 from tests.benchmarks import crowds
 from tests.benchmarks.footprint import restart_seconds
-from tests.benchmarks.measure import Figure, at_most, compare, paired, percentile, seconds_of
+from tests.benchmarks.measure import Figure, compare, paired, percentile, seconds_of
+from tests.benchmarks.probe import PAUSE_SECONDS, STALL
 from tests.benchmarks.servers import child, daemon
 from tests.benchmarks.traffic import DETAILED, Caller, check_ledger
 from tests.support.daemon import SKILLD, eventually
 
-# A quarter of the time after which an adapter gives the daemon up.
-STALL = at_most(0.05)
 CAP_FOR_EACH_SKILL = '[[caps]]\nname = "each"\neach = "skill"\nper = "month"\nmax_cost_usd = 100\n'
-PAUSE_SECONDS = 0.001
 # A compaction shows on the disk a little after it starts, and a little before it ends.
 MARGIN_SECONDS = 0.25
 
