@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Iterable
-from itertools import takewhile
 from typing import Final
 
 from msgspec import structs
@@ -12,6 +11,8 @@ from skilld.model import Manifest
 
 # A glob, or a placeholder as in people/<name>.md or notes/{date}.md.
 _PATTERN: Final = re.compile(r"[*?\[{<\0]")
+# Few paths are deeper, and following one takes time in the square of its depth.
+_USUAL_DEPTH: Final = 32
 
 
 def resolve(paths: Iterable[str], workdir: str | None, lock_root: str | None) -> tuple[str, ...]:
@@ -34,8 +35,10 @@ def resolved(manifest: Manifest, workdir: str | None, lock_root: str | None) -> 
 
 def _resolve(path: str, workdir: str, root: str) -> str:
     base = workdir if path.partition("/")[0] == "." else root
-    parts = list(takewhile(lambda part: not _PATTERN.search(part), path.split("/")))
-    literal = "/" if parts == [""] else os.path.expanduser("/".join(parts))
+    if pattern := _PATTERN.search(path):
+        folder, slash, _ = path[: pattern.start()].rpartition("/")
+        path = folder or slash
+    literal = os.path.expanduser(path)
     # A link may point at a name that is not UTF-8, which JSON could not carry.
     return _followed(os.path.join(base, literal)).encode(errors="replace").decode()
 
@@ -43,6 +46,11 @@ def _resolve(path: str, workdir: str, root: str) -> str:
 def _followed(path: str) -> str:
     """What cannot be followed, such as too long a chain of links, is locked by its own name."""
     try:
+        *upper, rest = path.split("/", _USUAL_DEPTH)
+        if len(upper) == _USUAL_DEPTH and ".." not in rest:
+            folder = os.path.realpath("/".join(upper) or "/")
+            if not os.path.lexists(folder):  # Then there is no link below it.
+                return os.path.normpath(f"{folder}/{rest}")
         return os.path.realpath(path)
     except (RecursionError, OSError, ValueError):
         return os.path.normpath(path)

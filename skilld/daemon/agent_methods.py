@@ -1,6 +1,10 @@
 """The methods that agents call: each translates its request into one kernel event."""
 
 import time
+from functools import partial
+from typing import Final
+
+import trio
 
 from skilld import protocol
 from skilld.catalog import lock_paths
@@ -16,6 +20,9 @@ from skilld.kernel.run import Ending
 from skilld.kernel.turns.state import admit_event
 from skilld.model import Answer, Record
 from skilld.timestamps import timestamp
+
+# Each folder in a path is looked up on the disk. A request with more is resolved in a thread.
+MAX_FOLDERS_ON_LOOP: Final = 256
 
 
 class AgentMethods:
@@ -36,8 +43,8 @@ class AgentMethods:
             "checkpoint": Method(protocol.Checkpoint, self._checkpoint),
             "charge": Method(protocol.Charge, self._charge, pricing.before_charge),
             "renew": Method(protocol.Renew, self._renew),
-            "acquire": Method(protocol.Locks, self._acquire),
-            "release": Method(protocol.Locks, self._release),
+            "acquire": Method(protocol.Locks, self._acquire, work=self._resolved),
+            "release": Method(protocol.Locks, self._release, work=self._resolved),
             "finish": Method(protocol.Finish, self._finish),
         }
 
@@ -97,19 +104,24 @@ class AgentMethods:
         return self._holds.answer(request, answer, events.Renew(params.run), params.wait_ms)
 
     def _acquire(self, params: protocol.Locks, request: Request) -> object:
-        event = events.Acquire(params.run, self._paths(params))
+        event = events.Acquire(params.run, params.paths)
         return self._holds.answer(request, self._driver.ask(event), event, params.wait_ms)
 
     def _release(self, params: protocol.Locks, request: Request) -> object:
-        paths = self._paths(params)
-        self._holds.withdraw(params.run, paths)
-        answer = self._driver.ask(events.Release(params.run, paths))
+        self._holds.withdraw(params.run, params.paths)
+        answer = self._driver.ask(events.Release(params.run, params.paths))
         return self._holds.answer(request, answer, events.Poll(params.run), params.wait_ms)
 
-    def _paths(self, params: protocol.Locks) -> tuple[str, ...]:
+    async def _resolved(self, params: protocol.Locks) -> protocol.Locks:
         run = self._driver.board.live(params.run)
-        workdir = run.workdir if run else None
-        return lock_paths.resolve(params.paths, workdir, self._driver.config.lock_root)
+        workdir, root = run.workdir if run else None, self._driver.config.lock_root
+        resolve = partial(lock_paths.resolve, params.paths, workdir, root)
+        folders = sum(f"{workdir}/{path}".count("/") for path in params.paths)
+        if folders <= MAX_FOLDERS_ON_LOOP:
+            params.paths = resolve()
+        else:
+            params.paths = await trio.to_thread.run_sync(resolve, abandon_on_cancel=True)
+        return params
 
     def _finish(self, params: protocol.Finish, _: Request) -> Record:
         self._driver.tell(events.Finish(params.run, params.outcome, params.partial))
