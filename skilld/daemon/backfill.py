@@ -1,6 +1,7 @@
 """Work that the daemon did not see: clients' spooled usage, and hosts' imported history."""
 
 import contextlib
+import io
 import logging
 import os
 import stat
@@ -19,6 +20,7 @@ from skilld.daemon.pricing import Pricing
 from skilld.daemon.problems import Problems, cause_of
 from skilld.daemon.rpc import Method, Request, Wait
 from skilld.daemon.skills import Skills
+from skilld.daemon.slices import SLICE_SIZE
 from skilld.daemon.turn_methods import TurnMethods
 from skilld.errors import SkilldError
 from skilld.kernel import events
@@ -53,7 +55,7 @@ class Backfills:
         store = self._driver.store
         folder = store.folder / SPOOL_NAME
         try:
-            files = _spool_files(folder)
+            files = await trio.to_thread.run_sync(_spool_files, folder, abandon_on_cancel=True)
         except OSError as error:
             problem = f"Cannot read {folder}: {cause_of(error)}. Usage there is not counted"
             self.problems.report("spool", f"{problem} until it is a folder that skilld can read.")
@@ -94,14 +96,17 @@ class Backfills:
             # Reading a named pipe would wait for ever.
             if not stat.S_ISREG(path.stat().st_mode):
                 raise OSError("it is not a regular file")
-            lines = path.read_bytes().splitlines()
+            lines = io.BytesIO(await trio.Path(path).read_bytes())
         except OSError as error:
             if os.path.lexists(path):
                 log.error("Cannot read %s: %s. It is kept as .rejected.", path, cause_of(error))
             return False
         is_turn = path.suffix == SPOOLED_TURN_SUFFIX
         method = self._turns.methods["turn.end"] if is_turn else self.methods["record"]
-        for line in filter(bytes.strip, lines):
+        for number, line in enumerate(filter(bytes.strip, lines), 1):
+            if number % SLICE_SIZE == 0:
+                self._driver.commit()
+                await trio.lowlevel.checkpoint()
             try:
                 params: Any = method.decode(line)
                 if method.before and (wait := method.before(params)):
@@ -163,7 +168,7 @@ def _spool_files(folder: Path) -> dict[str, Path]:
     """Oldest first, each under its name and size, so that a file that has grown is read again."""
     files = {}
     with contextlib.suppress(FileNotFoundError):
-        for path in sorted(folder.iterdir()):
+        for path in map(folder.joinpath, sorted(os.listdir(folder))):
             if path.suffix in (".jsonl", SPOOLED_TURN_SUFFIX):
                 with contextlib.suppress(FileNotFoundError):
                     files[f"{path.name!a} {path.lstat().st_size}"] = path

@@ -2,14 +2,14 @@
 
 import contextlib
 import socket
-from collections.abc import Callable
-from typing import Any, Final
+from collections.abc import Awaitable, Callable
+from typing import Final
 
 import msgspec
 import trio
 from msgspec import Raw
 
-from skilld.protocol import MAX_LINE_BYTES
+from skilld.daemon.lines import Line, Splitter
 
 CHUNK_BYTES: Final = 64 * 1024
 
@@ -32,20 +32,24 @@ class Connection:
     """Plain sockets under `wait_readable` cost a third less per request than trio's streams.
 
     Attributes:
-        on_close: called once, when the client has gone. Not called when the daemon stops.
+        on_close: each is awaited once, when the client has gone, but not when the daemon stops.
     """
 
     def __init__(
-        self, sock: socket.socket, peer_pid: int, outbox: Outbox, nursery: trio.Nursery
+        self,
+        sock: socket.socket,
+        peer_pid: int,
+        splitter: Splitter,
+        outbox: Outbox,
+        nursery: trio.Nursery,
     ) -> None:
         self.peer_pid = peer_pid
-        self.on_close: list[Callable[[], None]] = []
+        self.on_close: list[Callable[[], Awaitable[None]]] = []
         self.is_closed = False
         self._socket = sock
         self._outbox = outbox
         self._nursery = nursery
-        self._partial = b""
-        self._is_skipping = False
+        self._splitter = splitter
         self._at_end = False
         self._unsent = bytearray()
         # Batches staged, and not yet wholly handed to the system.
@@ -69,8 +73,8 @@ class Connection:
     def notify(self, method: str, params: object) -> None:
         self._stage(_encode({"jsonrpc": "2.0", "method": method, "params": params}) + b"\n")
 
-    async def receive_lines(self) -> list[bytes | None] | None:
-        """The lines of the next chunk, or None at the end. A line over the limit is None."""
+    async def receive_lines(self) -> list[Line] | None:
+        """The lines of the next chunk, or None at the end."""
         while not self._at_end:
             await trio.lowlevel.wait_readable(self._socket)
             try:
@@ -80,7 +84,7 @@ class Connection:
             except OSError:
                 return None
             self._at_end = not chunk
-            return self._split(chunk or b"\n")
+            return self._splitter.split(chunk or b"\n")
         return None
 
     async def wait_flushed(self) -> None:
@@ -102,6 +106,7 @@ class Connection:
 
     def close(self) -> None:
         self.is_closed = True
+        self._splitter.close()
         trio.lowlevel.notify_closing(self._socket)
         self._socket.close()
 
@@ -113,23 +118,6 @@ class Connection:
         else:
             outbox.staged[self] = [line]
             self._pending += 1
-
-    def _split(self, chunk: bytes) -> list[bytes | None]:
-        if self._is_skipping:
-            _, newline, chunk = chunk.partition(b"\n")
-            self._is_skipping = not newline
-        text = self._partial + chunk
-        lines: list[Any] = text.split(b"\n")
-        self._partial = lines.pop()
-        if len(text) <= MAX_LINE_BYTES:
-            return lines
-        # Only the first line can have grown over several chunks.
-        if lines and len(lines[0]) > MAX_LINE_BYTES:
-            lines[0] = None
-        if len(self._partial) > MAX_LINE_BYTES:
-            self._partial, self._is_skipping = b"", True
-            lines.append(None)
-        return lines
 
     def _send_some(self, data: bytes | bytearray) -> int:
         try:

@@ -12,7 +12,7 @@ import trio
 from skilld.config import Config
 from skilld.daemon.clock import Windows, windows_at
 from skilld.daemon.store import Store
-from skilld.kernel import stored
+from skilld.kernel import backlog, stored
 from skilld.kernel.core import Kernel
 from skilld.kernel.events import (
     Calendar,
@@ -68,6 +68,7 @@ class Driver:
         self._woken: dict[str, None] = {}
         self._alarm = trio.CancelScope()
         self._alarm_ms: float = math.inf
+        self._awaiting_review = trio.lowlevel.ParkingLot()
 
     @property
     def config(self) -> Config:
@@ -118,6 +119,11 @@ class Driver:
         self._windows = NO_WINDOWS
         self.catch_up()
 
+    async def wait_configured(self) -> None:
+        """Until every live run is under the configuration, which may take many slices."""
+        while self.board.stale_trees:
+            await self._awaiting_review.park()
+
     def snapshot(self) -> Iterator[stored.Stored]:
         """By its end, every event that a part shows has been committed."""
         self.commit()
@@ -149,7 +155,9 @@ class Driver:
                         observer(effect)
                     except Exception as error:
                         self.survive("pass on what happened", error)
-        if (next_ms := self.board.timers.next_ms) is not None:
+        if backlog.is_behind(self.board):
+            self._wake_by(self.board.now_ms)
+        elif (next_ms := self.board.timers.next_ms) is not None:
             self._wake_by(next_ms)
         if self.board.provider_waiters or self.board.room_waiters or self.board.parked:
             self._wake_by(self.board.now_ms + REAL_TIME_MS)
@@ -159,6 +167,7 @@ class Driver:
             self._alarm, self._alarm_ms = trio.CancelScope(), math.inf
             self.catch_up()
             self.commit()
+            self._awaiting_review.unpark_all()
             with self._alarm:
                 await trio.sleep_forever()
 

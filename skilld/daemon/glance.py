@@ -13,11 +13,11 @@ from skilld.daemon.checkup import Checkup
 from skilld.daemon.driver import Driver
 from skilld.daemon.notify.inert import inert
 from skilld.daemon.rpc import awaited
-from skilld.daemon.status_method import slices
+from skilld.daemon.slices import SLICE_SIZE, in_slices, slices
 from skilld.kernel import views
-from skilld.protocol.glance import Ask, Glance, HeldRun, Worded
+from skilld.protocol.glance import Ask, CapOutlook, Glance, HeldRun, Worded
 from skilld.report.glance_text import worded
-from skilld.report.outlook import Month, cap_outlooks, now_in
+from skilld.report.outlook import Month, cap_outlooks, gravest_outlooks, now_in
 from skilld.report.sums import Amount
 from skilld.text import NO_SKILL
 
@@ -59,7 +59,7 @@ class GlanceMethods:
                 )
                 month.fill(glance, await self._live(), now)
         glance.live_runs = sum(run.state != "done" for run in board.runs.values())
-        glance.caps = cap_outlooks(views.caps(board), now)
+        glance.caps = await self._cap_outlooks(now)
         rest = views.status_with(board, [], [])
         glance.quotas, glance.pauses = rest.quotas, rest.pauses
         glance.held = [HeldRun(run.id, run.job or run.skill or NO_SKILL) for run in board.held]
@@ -74,6 +74,12 @@ class GlanceMethods:
                 self._month, self._month_key = Month(self._driver.store.folder, timezone, now), key
             self._month.catch_up(now)
             return self._month
+
+    async def _cap_outlooks(self, now: datetime) -> list[CapOutlook]:
+        found: list[CapOutlook] = []
+        accounts = views.caps(self._driver.board, SLICE_SIZE)
+        await in_slices(accounts, lambda some: found.extend(cap_outlooks(some, now)))
+        return gravest_outlooks(found)
 
     async def _live(self) -> Amount:
         live = Amount()

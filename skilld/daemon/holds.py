@@ -1,5 +1,7 @@
 """Replies held back, for up to `wait_ms`, until there is something better to say than `wait`."""
 
+from functools import partial
+from itertools import islice
 from typing import Final
 
 import trio
@@ -7,6 +9,7 @@ import trio
 from skilld.daemon.connection import Connection
 from skilld.daemon.driver import Driver
 from skilld.daemon.rpc import HELD, Request, error_reply
+from skilld.daemon.slices import SLICE_SIZE
 from skilld.kernel.events import Acquire, Event, Pin, Renew
 from skilld.model import Answer, TurnAnswer
 
@@ -19,6 +22,8 @@ class Hold:
     __slots__ = ("again", "answer", "request", "run", "scope")
 
     def __init__(self, request: Request, answer: Answer | TurnAnswer, again: Event) -> None:
+        # The id is a view of its line, and would keep all of that in memory.
+        request.id = request.id.copy()
         self.request, self.answer, self.again = request, answer, again
         self.run = answer.run or ""
         self.scope = trio.CancelScope()
@@ -44,7 +49,7 @@ class Holds:
             return answer
         if connection not in self._of_connection:
             self._of_connection[connection] = {}
-            connection.on_close.append(lambda: self._drop(connection))
+            connection.on_close.append(partial(self._drop, connection))
         self._of_connection[connection][hold] = None
         self._of_run.setdefault(hold.run, []).append(hold)
         self.count += 1
@@ -70,10 +75,13 @@ class Holds:
             self._ask_again(hold, may_wait=False)
             self._driver.commit()
 
-    def _drop(self, connection: Connection) -> None:
+    async def _drop(self, connection: Connection) -> None:
         """A client that has only stopped writing still gets its replies."""
-        for hold in list(self._of_connection[connection]):
-            self._reply(hold)
+        while holds := list(islice(self._of_connection[connection], SLICE_SIZE)):
+            for hold in holds:
+                self._reply(hold)
+            self._driver.commit()
+            await trio.lowlevel.checkpoint()
         del self._of_connection[connection]
 
     def _ask_again(self, hold: Hold, *, may_wait: bool) -> None:

@@ -12,6 +12,7 @@ import trio
 from skilld import protocol
 from skilld.daemon.address import Address
 from skilld.daemon.connection import Connection, Outbox
+from skilld.daemon.lines import Splitter, UnfinishedLines
 from skilld.daemon.peers import peer_of
 from skilld.daemon.problems import Problems, cause_of
 from skilld.daemon.rpc import Rpc
@@ -30,6 +31,7 @@ class Listener:
         self.connections = 0
         self.problems = Problems()
         self._address, self._gid, self._rpc, self._outbox = address, address.gid, rpc, outbox
+        self._unfinished = UnfinishedLines()
         self._limit = min(MAX_CONNECTIONS, _raise_file_limit() - SPARE_FILES)
 
     def inspect(self) -> None:
@@ -68,7 +70,9 @@ class Listener:
             _turn_away(sock, f"The daemon is at its limit of {self._limit} connections.")
         else:
             self.connections += 1
-            nursery.start_soon(self._serve, Connection(sock, peer.pid, self._outbox, nursery))
+            splitter = Splitter(self._unfinished)
+            connection = Connection(sock, peer.pid, splitter, self._outbox, nursery)
+            nursery.start_soon(self._serve, connection)
 
     async def _serve(self, connection: Connection) -> None:
         try:

@@ -3,14 +3,17 @@
 from collections.abc import Callable
 from typing import Final
 
+from msgspec import Raw
+
 from skilld import __version__, protocol
 from skilld.daemon.driver import Driver
-from skilld.daemon.rpc import Method, Request, Wait
+from skilld.daemon.rpc import Method, Request, Wait, awaited
+from skilld.daemon.slices import SLICE_SIZE, json_array
 from skilld.kernel import events, views
 from skilld.kernel.amounts import limits_of
 from skilld.model import Answer, Budget, PauseRule, QuotaReading
 from skilld.protocol import ProtocolError
-from skilld.protocol.status import CapStatus, Explanation
+from skilld.protocol.status import Explanation
 
 MAX_PAUSES: Final = 1000
 
@@ -22,7 +25,7 @@ class OperatorMethods:
         health: Callable[[], dict[str, list[str]]],
         refresh_fleet: Wait | None,
     ) -> None:
-        self._driver, self._health = driver, health
+        self._driver, self._health, self._refresh_fleet = driver, health, refresh_fleet
         self.methods = {
             "hello": Method(protocol.Params, self._hello),
             "explain": Method(protocol.OfRun, self._explain),
@@ -32,8 +35,8 @@ class OperatorMethods:
             "pause": Method(protocol.Pause, self._pause),
             "resume": Method(protocol.Pause, self._resume),
             "quota": Method(protocol.Quota, self._quota),
-            "caps": Method(protocol.Params, self._caps, lambda _: refresh_fleet),
-            "adjust_cap": Method(protocol.AdjustCap, self._adjust_cap, lambda _: refresh_fleet),
+            "caps": awaited(protocol.Params, self._caps),
+            "adjust_cap": awaited(protocol.AdjustCap, self._adjust_cap),
         }
 
     def _hello(self, *_: object) -> dict[str, object]:
@@ -85,11 +88,19 @@ class OperatorMethods:
         self._driver.tell(events.Quota(*reading))
         return {"quotas": self._driver.board.quotas}
 
-    def _caps(self, *_: object) -> dict[str, list[CapStatus]]:
-        self._driver.catch_up()
-        return {"caps": views.caps(self._driver.board)}
+    async def _caps(self, _: protocol.Params) -> dict[str, Raw]:
+        if self._refresh_fleet:
+            await self._refresh_fleet()
+        return await self._accounts()
 
-    def _adjust_cap(self, params: protocol.AdjustCap, _: Request) -> dict[str, list[CapStatus]]:
+    async def _accounts(self) -> dict[str, Raw]:
+        self._driver.catch_up()
+        self._driver.commit()
+        return {"caps": await json_array(views.caps(self._driver.board, SLICE_SIZE))}
+
+    async def _adjust_cap(self, params: protocol.AdjustCap) -> dict[str, Raw]:
+        if self._refresh_fleet:
+            await self._refresh_fleet()
         caps = self._driver.board.caps.sections
         if params.name not in caps:
             known = ", ".join(caps) or "none"
@@ -108,4 +119,4 @@ class OperatorMethods:
         self._driver.tell(
             events.AdjustCap(params.name, params.each, params.reset, limits_of(extra))
         )
-        return self._caps()
+        return await self._accounts()

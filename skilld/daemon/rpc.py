@@ -13,6 +13,7 @@ from msgspec import Raw
 from skilld import protocol
 from skilld.daemon.connection import Connection, Outbox
 from skilld.daemon.driver import Driver
+from skilld.daemon.lines import Line
 from skilld.kernel.events import UnknownRunError
 from skilld.protocol import Envelope, ProtocolError
 
@@ -82,37 +83,48 @@ class Rpc:
         self._is_gathering = False
 
     async def serve(self, connection: Connection) -> None:
-        """At most one commit and one send for each chunk, however many requests it holds."""
-        while (lines := await connection.receive_lines()) is not None:
-            if connection.is_behind:
-                await connection.wait_flushed()
-            for line in lines:
-                if call := self._read(connection, line):
-                    name, method, params, request = call
-                    try:
-                        if method.before is not None and (wait := method.before(params)):
-                            self._driver.commit()
-                            await wait()
-                        if method.work is not None:
-                            self._driver.commit()
-                            params = await method.work(params)
-                        self._handle(name, method, params, request)
-                    except Exception as error:
-                        self._fail(request, *error_reply(self._driver, f"serve `{name}`", error))
-                if self._outbox.staged_bytes > MAX_STAGED_BYTES:
-                    self._driver.commit()
-                    await trio.lowlevel.checkpoint()
-                    await connection.wait_flushed()
-            if connection is self._last_served:
-                self._driver.commit()
-            else:
-                self._last_served = connection
-                await self._commit_together()
+        while await self._serve_chunk(connection):
+            pass
         for callback in connection.on_close:
             with self._driver.surviving("clear up after a connection"):
-                callback()
+                await callback()
+        # They refer to the connection, which would otherwise wait for the cycle collector.
+        connection.on_close.clear()
         self._driver.commit()
         await connection.wait_flushed()
+
+    async def _serve_chunk(self, connection: Connection) -> bool:
+        """At most one commit and one send, however many requests it holds. False at the end.
+
+        It is a function of its own so that an idle connection keeps nothing of its last request.
+        """
+        if (lines := await connection.receive_lines()) is None:
+            return False
+        if connection.is_behind:
+            await connection.wait_flushed()
+        for line in lines:
+            if call := self._read(connection, line):
+                name, method, params, request = call
+                try:
+                    if method.before is not None and (wait := method.before(params)):
+                        self._driver.commit()
+                        await wait()
+                    if method.work is not None:
+                        self._driver.commit()
+                        params = await method.work(params)
+                    self._handle(name, method, params, request)
+                except Exception as error:
+                    self._fail(request, *error_reply(self._driver, f"serve `{name}`", error))
+            if self._outbox.staged_bytes > MAX_STAGED_BYTES:
+                self._driver.commit()
+                await trio.lowlevel.checkpoint()
+                await connection.wait_flushed()
+        if connection is self._last_served:
+            self._driver.commit()
+        else:
+            self._last_served = connection
+            await self._commit_together()
+        return True
 
     async def _commit_together(self) -> None:
         """When several clients are busy, the first lets the others in and commits for them all."""
@@ -122,13 +134,12 @@ class Rpc:
             self._is_gathering = False
             self._driver.commit()
 
-    def _read(
-        self, connection: Connection, line: bytes | None
-    ) -> tuple[str, Method, Any, Request] | None:
+    def _read(self, connection: Connection, line: Line) -> tuple[str, Method, Any, Request] | None:
         request_id = NULL
+        if not isinstance(line, bytes):
+            self._fail(Request(connection, request_id), *line)
+            return None
         try:
-            if line is None:
-                raise ProtocolError(protocol.INVALID_REQUEST, "The line is over 1 MiB.")
             envelope = self._decode(line)
             request_id = _checked(envelope.id)
             method = self.methods.get(envelope.method) or self._no_method(envelope.method)

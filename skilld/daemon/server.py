@@ -1,7 +1,6 @@
 """The daemon's life: claim the socket and the state, recover, serve until told to stop."""
 
 import contextlib
-import gc
 import logging
 import os
 import signal
@@ -14,12 +13,14 @@ import trio
 from skilld.catalog.library import Library
 from skilld.config import Config
 from skilld.config.last_good import ConfigFile
+from skilld.daemon import interpreter
 from skilld.daemon.address import Address
 from skilld.daemon.driver import Driver
 from skilld.daemon.metrics import expose
 from skilld.daemon.peers import group_id
 from skilld.daemon.service import Service, fleet_member
 from skilld.daemon.settings import starting_config
+from skilld.daemon.slices import SLICE_SIZE
 from skilld.daemon.store import Store
 from skilld.errors import SkilldError
 from skilld.hosts import rulebook
@@ -80,8 +81,7 @@ async def serve_with_signals(options: Options) -> None:
     with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
         async with trio.open_nursery() as nursery:
             service: Service = await nursery.start(serve, options)
-            # What exists now lives as long as the process, so collections need not walk it.
-            gc.freeze()
+            interpreter.tune()
             _tell_systemd("READY=1")
             async for number in signals:
                 if number != signal.SIGHUP:
@@ -94,7 +94,7 @@ async def serve_with_signals(options: Options) -> None:
 
 
 async def recover(config: Config, store: Store) -> Driver:
-    kernel = Kernel(config, os.urandom(5).hex(), store.history())
+    kernel = Kernel(config, os.urandom(5).hex(), store.history(), SLICE_SIZE)
     driver = Driver(kernel, store)
     live_runs = {run.id for run in kernel.board.runs.values() if run.state != "done"}
     await store.recover(live_runs, driver.snapshot)

@@ -135,3 +135,4 @@ class Service:
         self.driver.commit()
         self._nursery.start_soon(self.driver.persist, "run the checks", self.checkup.run)
         await self.skills.scan()
+        await self.driver.wait_configured()

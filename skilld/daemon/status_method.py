@@ -5,31 +5,24 @@ few milliseconds apart in age, and a run that ends before its turn is left out.
 """
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Final, TypeVar
+from collections.abc import Iterable
+from typing import Final
 
-import msgspec
 import trio
-from msgspec import Raw, structs
+from msgspec import structs
 
 from skilld import protocol
 from skilld.daemon.driver import Driver
 from skilld.daemon.rpc import awaited
+from skilld.daemon.slices import json_array, slices
 from skilld.kernel import views
 from skilld.kernel.events import Effect, Ended
 from skilld.kernel.run import Run
 from skilld.protocol.status import RunStatus
 from skilld.report.subtrees import Subtrees
 
-SLICE_ROWS: Final = 50
 # Up to here, the reply is built in one step, and so shows one moment.
 AT_ONCE_ROWS: Final = 200
-
-Item = TypeVar("Item")
-
-
-def slices(items: Sequence[Item]) -> Iterator[Sequence[Item]]:
-    return (items[start : start + SLICE_ROWS] for start in range(0, len(items), SLICE_ROWS))
 
 
 class StatusMethod:
@@ -67,9 +60,9 @@ class StatusMethod:
         async with self._one_at_a_time:
             self._driver.catch_up()
             self._driver.commit()
-            runs = await _array(list(board.runs.values()), self.rows)
+            runs = await json_array(map(self.rows, slices(list(board.runs.values()))))
             paths = list(board.lock_holders.values)
-            locks = await _array(paths, lambda some: views.locks(board, some))
+            locks = await json_array(views.locks(board, some) for some in slices(paths))
         rest = views.status_with(board, [], [])
         rest.heard = self._seconds_since_heard()
         return {**structs.asdict(rest), "runs": runs, "locks": locks}
@@ -77,13 +70,3 @@ class StatusMethod:
     def _seconds_since_heard(self) -> dict[str, float]:
         now = time.monotonic()
         return {profile: round(now - at, 3) for profile, at in self._heard.items()}
-
-
-async def _array(items: list[Item], rows_of: Callable[[Sequence[Item]], Sequence[object]]) -> Raw:
-    """Each slice is encoded as it is built, since encoding them all at the end would stall too."""
-    parts = []
-    for some in slices(items):
-        if rows := rows_of(some):
-            parts.append(msgspec.json.encode(rows)[1:-1])
-        await trio.lowlevel.checkpoint()
-    return Raw(b"[%b]" % b",".join(parts))

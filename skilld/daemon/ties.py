@@ -4,12 +4,15 @@ import contextlib
 import os
 import sys
 from collections.abc import Hashable
+from functools import partial
+from itertools import islice
 from typing import Final
 
 import trio
 
 from skilld.daemon.connection import Connection
 from skilld.daemon.driver import Driver
+from skilld.daemon.slices import SLICE_SIZE
 from skilld.kernel.events import Lose, Pin
 
 # Each costs a file descriptor. Past the limit, runs live by their lease.
@@ -31,7 +34,7 @@ class Ties:
     def to_connection(self, run: str, connection: Connection) -> None:
         if connection not in self._runs_of:
             self._runs_of[connection] = {}
-            connection.on_close.append(lambda: self._cut(connection))
+            connection.on_close.append(partial(self._cut, connection))
         self._tie(run, connection)
 
     def to_process(self, run: str, pid: int, connection: Connection) -> bool:
@@ -63,18 +66,23 @@ class Ties:
         if run in self._owner_of and self._driver.board.live(run) is None:
             self._untie(run)
 
-    def _cut(self, owner: Hashable) -> None:
-        for run in self._runs_of.pop(owner):
-            del self._owner_of[run]
-            self._driver.tell(Lose(run))
+    async def _cut(self, owner: Hashable) -> None:
+        """A run that ends or gets another tie before its slice is not lost."""
+        runs = self._runs_of[owner]
+        while runs:
+            for run in list(islice(runs, SLICE_SIZE)):
+                self._untie(run)
+                self._driver.tell(Lose(run))
+            self._driver.commit()
+            await trio.lowlevel.checkpoint()
+        if isinstance(owner, Connection):
+            del self._runs_of[owner]
 
     async def _watch(self, pid: int, scope: trio.CancelScope) -> None:
         with scope:
             await _wait_for_exit(pid)
         if not scope.cancel_called:
-            del self._watches[pid]
-            self._cut(pid)
-            self._driver.commit()
+            await self._cut(pid)
 
 
 def _is_visible(pid: int, connection: Connection) -> bool:

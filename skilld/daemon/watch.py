@@ -5,18 +5,20 @@ requests served in between, so its rows can be a few milliseconds apart in age.
 """
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Final
 
 import msgspec
 import trio
-from msgspec import Raw
+from msgspec import Raw, structs
 
 from skilld.daemon.connection import Connection
 from skilld.daemon.driver import Driver
 from skilld.daemon.rpc import Method, Request
-from skilld.daemon.status_method import StatusMethod, slices
+from skilld.daemon.slices import SLICE_SIZE, JsonArray, slices
+from skilld.daemon.status_method import StatusMethod
 from skilld.daemon.todays_spend import SpendBySkill, TodaysSpend
 from skilld.kernel import views
 from skilld.kernel.run import Run
@@ -54,14 +56,14 @@ class Watch:
             if len(self._subscribers) >= MAX_SUBSCRIBERS:
                 message = f"The daemon already has {MAX_SUBSCRIBERS} subscribers. Close one."
                 raise ProtocolError(UNAVAILABLE, message)
-            connection.on_close.append(lambda: self._unsubscribe(connection))
+            connection.on_close.append(partial(self._unsubscribe, connection))
         self._subscribers[connection] = _Subscriber(params.interval_ms / 1000)
         if not self._is_publishing:
             self._is_publishing = True
             self._nursery.start_soon(self._driver.persist, "send a frame", self._publish)
         return {"interval_ms": params.interval_ms}
 
-    def _unsubscribe(self, connection: Connection) -> None:
+    async def _unsubscribe(self, connection: Connection) -> None:
         del self._subscribers[connection]
 
     async def _publish(self) -> None:
@@ -87,7 +89,15 @@ class Watch:
 
     async def _send_frame(self, connections: list[Connection], today: TodaysSpend) -> float:
         """Returns the processor time that it took."""
-        driver, started, work_seconds = self._driver, time.thread_time(), 0.0
+        started, work_seconds = time.thread_time(), 0.0
+        for _ in self._frame_slices(connections, today):
+            work_seconds += time.thread_time() - started
+            await trio.lowlevel.checkpoint()
+            started = time.thread_time()
+        return work_seconds + time.thread_time() - started
+
+    def _frame_slices(self, connections: list[Connection], today: TodaysSpend) -> Iterator[None]:
+        driver = self._driver
         driver.catch_up()
         driver.commit()
         # Taken in one step, so that each run is in either the sums or the list.
@@ -95,11 +105,13 @@ class Watch:
         runs = [run for run in driver.board.runs.values() if run.state != "done"]
         for some in slices(runs):
             self._send_runs(connections, some, by_skill)
-            work_seconds += time.thread_time() - started
-            await trio.lowlevel.checkpoint()
-            started = time.thread_time()
-        self._send(connections, "summary", self._summary(today, by_skill))
-        return work_seconds + time.thread_time() - started
+            yield
+        caps = JsonArray()
+        for accounts in views.caps(driver.board, SLICE_SIZE):
+            caps.extend(accounts)
+            yield
+        summary = structs.asdict(self._summary(today, by_skill))
+        self._send(connections, "summary", {**summary, "caps": caps.encoded()})
 
     def _send_runs(
         self, connections: list[Connection], runs: Sequence[Run], by_skill: SpendBySkill | None
@@ -117,7 +129,7 @@ class Watch:
             mode=board.config.mode,
             slots=board.config.slots,
             slots_in_use=len(board.runners),
-            caps=views.caps(board),
+            caps=[],
             endings=today.endings,
             below_endings=today.below_endings,
             today=None if by_skill is None else by_skill.ranked(),

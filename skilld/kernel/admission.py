@@ -130,11 +130,10 @@ def arm_queue_timers(board: Board, run: Run) -> None:
         board.timers.set(run.id, "defer", board.after(config.defer_after_seconds, run.submitted_ms))
 
 
-def end_waits(board: Board) -> None:
+def end_waits(board: Board, runs: list[Run]) -> None:
     """The mode has changed to `observe`, in which nobody waits."""
-    for run in list(board.held):
+    for run in runs:
         endings.end_hold(board, run)
-    for run in list(board.runs.values()):
         if run.state == "blocked":
             run.would_wait = "lock"
             endings.withdraw(board, run)
@@ -248,8 +247,9 @@ def _enter(board: Board, run: Run, parent: Run | None) -> None:
         parking.park(board, run, why)
         arm_queue_timers(board, run)
         return
-    # The board was settled, so nobody else can use a slot that is free.
-    if (has_parents_slot or board.has_free_slot()) and waits.lacks_only_slot(board, run):
+    # The board was settled, so nobody else can use a slot that is free, unless starts are behind.
+    has_free_slot = board.observing or (board.starts_left > 0 and board.has_free_slot())
+    if (has_parents_slot or has_free_slot) and waits.lacks_only_slot(board, run):
         moves.start(board, run)
         return
     moves.enlist(board, run)

@@ -77,6 +77,9 @@ def _lock_wait(board: Board, run: Run) -> Wait:
 
 def _slot_wait(board: Board, run: Run) -> Wait:
     position = board.ready.position(run)
+    if board.has_free_slot():
+        message = f"Starting, after others that were freed with it (number {position} in line)."
+        return Wait("slot", message, None, position)
     victim = next((victim for victim, waiter in board.victims.items() if waiter is run), None)
     if victim is not None:
         message = f"Waiting for {victim.title} to give up its slot at its next checkpoint."

@@ -1,6 +1,7 @@
 """All of the kernel's state, and the ways of looking things up in it."""
 
-from collections import Counter
+import sys
+from collections import Counter, deque
 from collections.abc import Iterator
 from typing import Any, Final
 
@@ -116,6 +117,13 @@ class Board(Struct, eq=False):
     stale_paths: dict[str, None] = {}
     stale_rooms: dict[Room, None] = {}
     stale_providers: bool = False
+
+    # The backlog: what this step may still do, and what is left for later steps.
+    slice_size: int = sys.maxsize
+    starts_left: int = sys.maxsize
+    timers_left: int = sys.maxsize
+    stale_trees: deque[Run] = field(default_factory=deque)
+    stale_parked: dict[Run, None] = {}
 
     def __post_init__(self) -> None:
         self.adopt(self.config)

@@ -206,10 +206,17 @@ class Caps:
         cap = self.sections[name]
         if cap.each is None or each is not None:
             return [self.account((name, each if cap.each and each else ""))]
+        return [self.account((name, each)) for each in self.values_of_each(name)]
+
+    def values_of_each(self, name: str) -> list[str]:
+        """Those that have drawn on the cap in this window. A cap without `each` has none."""
+        cap = self.sections[name]
+        if cap.each is None:
+            return []
         window = self.window(cap.per).label
-        kept = [a.each for a in self.accounts.values() if (a.cap, a.window) == (name, window)]
+        kept = [a.each for a in self.accounts.values() if a.cap == name and a.window == window]
         reserving = [each for reserved_cap, each in self.reserved if reserved_cap == name]
-        return [self.account((name, each)) for each in dict.fromkeys(kept + reserving)]
+        return list(dict.fromkeys(kept + reserving)) if reserving else kept
 
     def standing(self, account: Account, meter: Meter) -> str:
         whose = f" for {account.each}" if account.each else ""

@@ -7,8 +7,10 @@ from skilld.config import Config
 from skilld.kernel import (
     admission,
     answers,
+    backlog,
     budgets,
     charges,
+    configuring,
     endings,
     expiry,
     fleet,
@@ -42,18 +44,25 @@ class Kernel:
     Args:
         id_prefix: makes run ids unique across restarts and machines.
         history: what `stored.snapshot` and `stored.take_changes` returned before a restart.
+        slice_size: the most runs that one event starts, times out or reviews. A driver that gives
+            it must send `Tick` for as long as `backlog.is_behind`.
 
     With caps configured, a `Calendar` must come before the first request.
     """
 
     def __init__(
-        self, config: Config, id_prefix: str = "r", history: Iterable[stored.Stored] = ()
+        self,
+        config: Config,
+        id_prefix: str = "r",
+        history: Iterable[stored.Stored] = (),
+        slice_size: int | None = None,
     ) -> None:
         allowances = Allowances(id_prefix)
         self.board = board = Board(config, id_prefix, allowances, Caps(allowances))
         stored.restore(board, history)
-        stored.configure(board, config)
+        configuring.configure(board, config)
         settle(board)
+        board.slice_size = slice_size or board.slice_size
 
     def handle(self, event: e.Event, now_ms: int) -> list[e.Effect]:
         """Apply one event. If it is a request about a run or turn, the last effect is its answer.
@@ -62,6 +71,13 @@ class Kernel:
             UnknownRunError: effects of timers that fell due come with the next event's.
         """
         board = self.board
+        if type(event) is e.Tick:
+            backlog.next_slice(board)
+            settle(board)
+        else:
+            # Work that is behind stays so, or a burst of requests would each do a slice of it.
+            board.starts_left = board.starts_left and board.slice_size
+            board.timers_left = board.timers_left and board.slice_size
         expiry.advance(board, now_ms)
         answer = _HANDLERS.get(type(event), _apply_to_board)(board, event)
         settle(board)
@@ -161,7 +177,7 @@ def _apply_to_board(board: Board, event: e.Event) -> None:
         case e.CutOff():
             fleet.cut_off(board, event)
         case e.Configure():
-            stored.configure(board, event.config)
+            configuring.configure(board, event.config)
         case e.Tick():
             for table in board.recents().values():
                 table.forget(board.now_ms)

@@ -25,7 +25,8 @@ def settle(board: Board) -> None:
                 _consider(board, run)
         if board.unsettled:
             continue
-        if board.ready and board.has_free_slot():
+        if board.ready and board.starts_left and board.has_free_slot():
+            board.starts_left -= 1
             _start_next(board)
         else:
             preemption.plan(board)

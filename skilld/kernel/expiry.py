@@ -15,13 +15,18 @@ RECHECK_SECONDS: Final = 1
 
 def advance(board: Board, now_ms: int) -> None:
     """Fire each due timer at its own time, so that a late driver changes no outcome."""
-    while timer := board.timers.pop_due(now_ms):
+    if board.stale_trees:
+        board.timers_left = 0
+    while board.timers_left and (timer := board.timers.pop_due(now_ms)):
+        board.timers_left -= 1
         at_ms, run_id, kind = timer
         board.now_ms = max(board.now_ms, at_ms)
         run = board.runs[run_id]
         if run.state != "done" or kind in ("wall", "held"):
             _ON_EXPIRY[kind](board, run)
             settle(board)
+    if not board.timers_left and (next_ms := board.timers.next_ms) is not None:
+        now_ms = min(now_ms, next_ms)
     if now_ms > board.now_ms:
         board.now_ms = now_ms
 

@@ -4,6 +4,7 @@ A run is parked at a checkpoint, or as a root before it starts. It keeps its lan
 and stands in line for a slot again when the cause has gone.
 """
 
+from itertools import islice
 from typing import Final
 
 from skilld.config import fits
@@ -45,7 +46,15 @@ def park(board: Board, run: Run, why: Parking) -> None:
 
 def review(board: Board) -> None:
     """Let go of the runs whose cause has gone."""
-    for run in list(board.parked):
+    board.stale_parked.update(board.parked)
+    review_some(board)
+
+
+def review_some(board: Board) -> None:
+    for run in list(islice(board.stale_parked, board.slice_size)):
+        del board.stale_parked[run]
+        if run not in board.parked:
+            continue
         why = cause(board, run, is_model_call=run.parked == "quota")
         if why is None:
             release(board, run)

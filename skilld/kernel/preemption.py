@@ -21,7 +21,7 @@ def plan(board: Board) -> None:
     """
     before = board.claimants
     board.victims, board.claimants = {}, {}
-    if board.slots is not None and board.runners:
+    if board.runners and not board.has_free_slot():
         _pair(board)
     for waiter in board.claimants:
         if waiter not in before:

@@ -10,12 +10,9 @@ from typing import Any, Final
 
 from msgspec import Struct
 
-from skilld.config import Config
-from skilld.kernel import advisory, jobs, leases, moves, parking, reservations, throttle, wall
+from skilld.kernel import advisory, jobs, moves, wall
 from skilld.kernel.accounts import Account
-from skilld.kernel.admission import arm_queue_timers, end_waits
 from skilld.kernel.board import Board
-from skilld.kernel.events import Woken
 from skilld.kernel.providers import Traffic
 from skilld.kernel.recent import Value
 from skilld.kernel.run import Ending, JobRecord, Run
@@ -127,32 +124,6 @@ def restore(board: Board, history: Iterable[Stored]) -> None:
             board.lane_turns[turn.place.lane] = turn
 
 
-def configure(board: Board, config: Config) -> None:
-    """Put a configuration in force, and give every live run a whole lease under it."""
-    board.adopt(config)
-    board.caps.configure(config.caps)
-    board.caps.reserved.clear()
-    board.providers.configure(config.provider_limits)
-    board.leases.clear()
-    for run in board.runs.values():
-        shares = board.caps.shares_of(
-            run, board.runs[run.sponsors[0]].shares if run.sponsors else ()
-        )
-        if shares != run.shares:
-            run.shares = shares
-            board.touch(run)
-        wall.arm(board, run)
-        throttle.reconsider(board, run)
-        if run.state != "done":
-            _arm(board, run)
-        if run.reservation is not None:
-            board.caps.reserve(reservations.shares_paying(board, run), run.reservation, 1)
-    parking.review(board)
-    if board.observing:
-        end_waits(board)
-    board.unsettled = True
-
-
 def _update(table: dict[str, Value], changes: dict[str, Value | None]) -> None:
     for name, value in changes.items():
         if value is None:
@@ -182,14 +153,3 @@ def _index(board: Board, run: Run) -> None:
     elif run.state != "calling":
         moves.enlist(board, run)
     wall.join_line(board, run)
-
-
-def _arm(board: Board, run: Run) -> None:
-    leases.renew(board, run)
-    moves.arm_hold_timer(board, run)
-    if run.state == "queued":
-        arm_queue_timers(board, run)
-    if run.stop is not None:
-        grace_seconds = board.config.stop_grace_seconds
-        board.timers.set(run.id, "grace", board.after(grace_seconds, run.stopped_ms))
-    board.effects.append(Woken(run.id))

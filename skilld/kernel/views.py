@@ -1,6 +1,7 @@
 """Read-only views of the board, for operators."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import islice
 
 from skilld.kernel import answers, budgets, throttle, wall
 from skilld.kernel.accounts import Account
@@ -97,13 +98,16 @@ def explain(board: Board, run_id: str) -> Explanation:
     return Explanation(story, live=run_status(board, run))
 
 
-def caps(board: Board) -> list[CapStatus]:
-    """A cap with `each` that nothing has drawn on yet is shown once, with no `each`."""
-    return [
-        _cap_status(board, account)
-        for name in board.caps.sections
-        for account in board.caps.current(name) or [board.caps.account((name, ""))]
-    ]
+def caps(board: Board, slice_size: int) -> Iterator[list[CapStatus]]:
+    """Every account of every cap, in slices between which events may come.
+
+    A cap with `each` that nothing has drawn on yet is shown once, with no `each`.
+    """
+    caps = board.caps
+    for name in list(caps.sections):
+        values = iter(caps.values_of_each(name) or [""] if name in caps.sections else ())
+        while name in caps.sections and (some := list(islice(values, slice_size))):
+            yield [_cap_status(board, caps.account((name, each))) for each in some]
 
 
 def _cap_status(board: Board, account: Account) -> CapStatus:

@@ -73,11 +73,13 @@ class Month:
 
 
 def cap_outlooks(caps: Iterable[CapStatus], now: datetime) -> list[CapOutlook]:
+    return gravest_outlooks(_outlook(cap, field, now) for cap in caps for field in cap.limits)
+
+
+def gravest_outlooks(limits: Iterable[CapOutlook]) -> list[CapOutlook]:
     """One for each cap: its limit and account that run out first, or else are fullest."""
-    limits = [_outlook(cap, field, now) for cap in caps for field in cap.limits]
-    limits.sort(key=lambda each: (each.runs_out_at or "never", -share_of(each)))
     first: dict[str, CapOutlook] = {}
-    for each in limits:
+    for each in sorted(limits, key=lambda each: (each.runs_out_at or "never", -share_of(each))):
         first.setdefault(each.name, each)
     return list(first.values())
 

@@ -85,9 +85,9 @@ def lost_together(scale):
 
         yield probe.stall(f"the loss of {runs:,} tied runs", hang_up)
 
-        # A reload gives every run a whole lease, so these all run out in the same instant.
+        # A reload gives every run a whole lease, so these all run out together.
         last = _call_all(wire, "admit", [{"skill": "skill-0"}] * runs)[-1]["run"]
-        sandbox.config.write_text("lease_seconds = 1\n")
+        sandbox.config.write_text("lease_seconds = 3\n")
 
         def fall_silent():
             wire.call("reload")

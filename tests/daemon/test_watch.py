@@ -13,8 +13,10 @@ from msgspec import Raw
 from skilld.config import Config
 from skilld.daemon.connection import Connection, Outbox
 from skilld.daemon.driver import Driver
+from skilld.daemon.lines import Splitter, UnfinishedLines
 from skilld.daemon.rpc import Request
-from skilld.daemon.status_method import SLICE_ROWS, StatusMethod
+from skilld.daemon.slices import SLICE_SIZE
+from skilld.daemon.status_method import StatusMethod
 from skilld.daemon.store import Store
 from skilld.daemon.todays_spend import MAX_SKILLS, OTHER_SKILLS, SpendBySkill
 from skilld.daemon.watch import MAX_SUBSCRIBERS, Watch
@@ -89,16 +91,16 @@ def test_todays_cost_centres_survive_a_crash_and_agree_with_the_report(sandbox):
 
 def test_a_run_that_ends_while_a_frame_is_built_is_counted_once(sandbox):
     wire = sandbox.serve()
-    runs = [spend(wire, "a", 1, 0.01) for _ in range(8 * SLICE_ROWS)]
+    runs = [spend(wire, "a", 1, 0.01) for _ in range(8 * SLICE_SIZE)]
     watcher = subscribed(sandbox)
     summary_when(watcher)
     while runs:
         # The next frame has begun, so these endings fall between its slices.
         assert watcher.read()["method"] == "runs"
-        for _ in range(2 * SLICE_ROWS):
+        for _ in range(2 * SLICE_SIZE):
             wire.send("finish", run=runs.pop())
         _, summary = next_frame(watcher)
-        assert centres(summary) == [("a", 8 * SLICE_ROWS, 8 * SLICE_ROWS, 4.0)]
+        assert centres(summary) == [("a", 8 * SLICE_SIZE, 8 * SLICE_SIZE, 4.0)]
         wire.call("hello")
 
 
@@ -109,7 +111,7 @@ def test_a_subscriber_that_does_not_read_is_passed_over_and_holds_nobody_up(sand
     stuck, reader = subscribed(sandbox), subscribed(sandbox)
     for _ in range(4):
         slices, _ = next_frame(reader)
-    assert max(map(len, slices)) == SLICE_ROWS
+    assert max(map(len, slices)) == SLICE_SIZE
     assert sum(map(len, slices)) == 1000
 
     wire.call("admit", skill="newest")
@@ -150,7 +152,7 @@ async def test_watching_leaves_nothing_behind_and_a_new_day_starts_afresh(tmp_pa
         status = StatusMethod(driver, {})
         standing = list(driver.observers)
         subscribe = Watch(driver, nursery, status, list).methods["subscribe"].handle
-        connection = Connection(ours, 0, outbox, nursery)
+        connection = Connection(ours, 0, Splitter(UnfinishedLines()), outbox, nursery)
         assert (driver.observers, nursery.child_tasks) == (standing, set())
 
         async def tokens_today():
@@ -167,7 +169,7 @@ async def test_watching_leaves_nothing_behind_and_a_new_day_starts_afresh(tmp_pa
         assert await tokens_today() == 0
         assert len(driver.observers) == len(standing) + 1
 
-        connection.on_close.pop()()
+        await connection.on_close.pop()()
         while nursery.child_tasks:
             await trio.sleep(0.01)
         assert driver.observers == standing

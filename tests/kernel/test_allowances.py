@@ -25,7 +25,7 @@ def spend_until_refused(stage):
 
 
 def spent(stage):
-    return views.caps(stage.board)[0].spent["tokens"]
+    return next(views.caps(stage.board, 1))[0].spent["tokens"]
 
 
 def test_a_call_waits_for_an_allowance_and_gives_back_what_it_did_not_use():

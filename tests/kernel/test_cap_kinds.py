@@ -82,7 +82,7 @@ def test_a_rolling_window_forgets_each_spend_a_little_after_its_length_and_survi
     spent = []
     for hours in (4.99, 5.26, 6.99, 7.26):
         stage.set_time(NOON + hours * HOUR)
-        spent.append(views.caps(stage.board)[0].spent["tokens"])
+        spent.append(next(views.caps(stage.board, 1))[0].spent["tokens"])
     assert spent == [100, 40, 40, 0]
 
 
@@ -94,9 +94,9 @@ def test_a_rolling_window_stays_small_and_a_raise_or_a_reset_lasts_for_its_lengt
     (account,) = stage.board.caps.accounts.values()
     assert len(account.buckets) <= 21
     stage.send(e.AdjustCap("cap", reset=True, extra={"tokens": 50}))
-    assert views.caps(stage.board)[0].left == {"tokens": 1050}
+    assert next(views.caps(stage.board, 1))[0].left == {"tokens": 1050}
     stage.set_time(NOON + 7 * HOUR)
-    assert views.caps(stage.board)[0].left == {"tokens": 1000}
+    assert next(views.caps(stage.board, 1))[0].left == {"tokens": 1000}
 
 
 @pytest.mark.parametrize("per", ["5", "fortnight", "90d"])

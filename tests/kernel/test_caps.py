@@ -60,7 +60,7 @@ def test_a_reservation_outlasts_its_window():
     stage = capped()
     stage.reserve(stage.start("A"), 70)
     stage.turn_calendar(1)
-    assert views.caps(stage.board)[0].left == {"tokens": 30}
+    assert next(views.caps(stage.board, 1))[0].left == {"tokens": 30}
 
 
 def test_runs_that_were_queued_when_a_cap_was_spent_do_not_go():

@@ -33,7 +33,8 @@ class History:
         # Each theme leaves out what would end runs before they reach its own rare paths.
         self.theme = self.random.choice(("locks", "slots", "money", "providers", "everything"))
         self.mode = "observe" if self.chance(0.05) else "enforce"
-        self.machine = Machine(self.config())
+        # With slices this small, requests keep arriving while the kernel is behind.
+        self.machine = Machine(self.config(), 1 + seed % 8 // 4 if seed % 4 == 3 else None)
         self.skills = {name: self.manifest() for name in "ABCDEF"}
         self.keyed = []
         self.known = []
@@ -74,8 +75,12 @@ class History:
         """No faults and no time: only honest finishing may free what others wait for."""
         self.send(e.Resume(PauseRule()))
         self.send(e.Quota("acme", "5h", 0, 0))
+        self.machine.catch_up()
         self.agents.wind_down()
-        while live := self.live():
+        while True:
+            self.machine.catch_up()
+            if not (live := self.live()):
+                break
             able = [run for run in live if run.state == "running"]
             if held := [run for run in live if run.parked == "held"]:
                 self.send(e.Kill(held[0].id))
@@ -83,6 +88,7 @@ class History:
             assert able, "runs are stuck"
             self.send(e.Finish(self.random.choice(able).id))
         self.machine.advance(YEAR_MS)
+        self.machine.catch_up()
         check_empty(self.machine.board)
 
     def has(self, theme):
@@ -255,6 +261,7 @@ class History:
         if not recent:
             return
         self.machine.advance(0)
+        self.machine.catch_up()
         event, spent = self.random.choice(recent), msgspec.json.encode(self.machine.audit.spent)
         before = (self.machine.board.serial, [(run.id, run.state) for run in self.live()])
         was_stopped = isinstance(event, e.Checkpoint) and event.run in self.machine.audit.stopped

@@ -222,6 +222,9 @@ def check_progress(board, oracle):
         starters = [r for r in (*able, *board.ready.by_rank) if r.state == "queued"]
         is_second = any(clash(run.wants, r.wants) for r in starters)
         assert run.state != "blocked" or is_second, "a free lock was not handed on"
+    if not board.starts_left and board.has_free_slot():
+        assert not able or board.ready, "the backlog has lost a grantable run"
+        return
     assert not (able and board.has_free_slot()), "a grantable run was left waiting"
     running = [run for run in oracle.live if run.state == "running"]
     lowest = min((r.effective_priority for r in running if not oracle.is_protected(r)), default=101)
@@ -255,10 +258,12 @@ def check_deadlines(board, oracle):
         assert run.state != "queued" or "queue" in timers or board.observing or run.would_stop
         assert run.stop is None or "grace" in timers
         assert run.held is None or "held" in timers
+        assert all(at_ms >= board.timers.next_ms for at_ms in timers.values())
+        if run in board.stale_parked:
+            continue
         assert run.parked != "quota" or "quota" in timers, "a run could wait for ever"
         assert run.parked != "held" or any(other.held for other in oracle.runs.values())
         assert run.parked != "paused" or board.pauses
-        assert all(at_ms >= board.timers.next_ms for at_ms in timers.values())
     assert board.timers.of.keys() <= oracle.runs.keys()
     for table in board.recents().values():
         assert len(table.entries) <= table.limit
@@ -268,7 +273,8 @@ def check_empty(board):
     tables = (
         "runs admit_keys lanes runners lane_waiters ready room_waiters victims leases pins "
         "partials fingerprints provider_waiters provider_turns turns lane_turns scores "
-        "parked held job_runs claimants room_lines room_turns inner_waiters"
+        "parked held job_runs claimants room_lines room_turns inner_waiters "
+        "stale_trees stale_parked"
     )
     assert [name for name in tables.split() if getattr(board, name)] == []
     assert not board.lock_holders.values

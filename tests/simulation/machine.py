@@ -4,8 +4,8 @@ from collections import Counter
 
 import msgspec
 
+from skilld.kernel import backlog, stored
 from skilld.kernel import events as e
-from skilld.kernel import stored
 from skilld.kernel.core import Kernel
 from skilld.model import Answer, TurnAnswer
 from tests.simulation.invariants import Audit
@@ -19,8 +19,9 @@ def calendar(number):
 
 
 class Machine:
-    def __init__(self, config):
-        self.kernel = Kernel(config)
+    def __init__(self, config, slice_size=None):
+        self.slice_size = slice_size
+        self.kernel = Kernel(config, slice_size=slice_size)
         self.audit = Audit()
         self.now_ms = 0
         self.window = 0
@@ -50,6 +51,10 @@ class Machine:
     def advance(self, ms):
         self.now_ms += ms
         self.send(e.Tick())
+
+    def catch_up(self):
+        while backlog.is_behind(self.board):
+            self.send(e.Tick())
 
     def turn_calendar(self, windows):
         self.window = max(self.window + windows, 0)
@@ -84,7 +89,9 @@ class Machine:
         before, config = self.runs_as_stored(), self.board.config
         self.earlier_counts = self.counts
         self.restarts += 1
-        self.kernel = Kernel(config, f"r{self.restarts}", map(_decode, self.journal))
+        self.kernel = Kernel(
+            config, f"r{self.restarts}", map(_decode, self.journal), self.slice_size
+        )
         assert self.runs_as_stored() == before, "the journal missed a change"
         self.now_ms = self.board.now_ms
         self.audit.restarted()

@@ -18,8 +18,8 @@ def settings(toml):
 
 
 class Stage(Machine):
-    def __init__(self, toml=""):
-        super().__init__(settings(toml))
+    def __init__(self, toml="", slice_size=None):
+        super().__init__(settings(toml), slice_size)
 
     def admit(self, skill, priority=None, writes_to=(), depends_on=(), **rest):
         budget = Budget(**{name: rest.pop(name) for name in list(rest) if name.startswith("max_")})

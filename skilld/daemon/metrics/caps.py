@@ -1,12 +1,13 @@
 """Caps as gauges, from the same view that `skilld caps` shows and admission enforces."""
 
-import heapq
 from collections.abc import Iterator
 from datetime import datetime
+from operator import itemgetter
 from typing import Final
 
 from skilld.daemon.metrics.families import Family, Labels
 from skilld.daemon.metrics.labels import label
+from skilld.daemon.slices import SLICE_SIZE, in_slices
 from skilld.kernel import views
 from skilld.kernel.board import Board
 from skilld.model import BudgetField
@@ -27,9 +28,20 @@ FIGURES: Final = {
 }
 
 
-def cap_families(board: Board) -> Iterator[Family]:
+async def fullest_accounts(board: Board) -> list[CapStatus]:
     """Shares of a cap cannot be added up, so past the limit the emptiest are left out."""
-    fullest = heapq.nlargest(MAX_CAP_SETS, views.caps(board), key=_used_ratio)
+    fullest: list[tuple[float, CapStatus]] = []
+
+    def take(some: list[CapStatus]) -> None:
+        fullest.extend((_used_ratio(cap), cap) for cap in some)
+        fullest.sort(key=itemgetter(0), reverse=True)
+        del fullest[MAX_CAP_SETS:]
+
+    await in_slices(views.caps(board, SLICE_SIZE), take)
+    return [cap for _, cap in fullest]
+
+
+def cap_families(fullest: list[CapStatus]) -> Iterator[Family]:
     caps = {(label(cap.name), label(cap.each or ""), cap.per, cap.scope): cap for cap in fullest}
     for figure, (attribute, help) in FIGURES.items():
         for field, unit in UNITS.items():

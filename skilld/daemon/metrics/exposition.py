@@ -3,7 +3,7 @@
 A thread would not do: it holds the interpreter for 5 ms whenever a request needs it.
 """
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator
 from itertools import accumulate
 from typing import Final, NamedTuple
 
@@ -29,7 +29,7 @@ class Exposition:
     So Prometheus is shown each new series as 0 first, and its true value a scrape later.
     """
 
-    def __init__(self, read: Callable[[], list[Family | Distribution]]) -> None:
+    def __init__(self, read: Callable[[], Awaitable[list[Family | Distribution]]]) -> None:
         self._read = read
         self._introduced: dict[str, set[Labels]] = {}
         # Renderings at once would each take a slice between any two requests.
@@ -38,7 +38,7 @@ class Exposition:
     async def render(self, *, start_at_zero: bool) -> Page:
         parts, zeroed = [generate_latest(PROCESS_COLLECTOR)], {}
         async with self._turn:
-            for family in self._read():
+            for family in await self._read():
                 new: set[Labels] = set()
                 if start_at_zero and _accumulates(family):
                     known = self._introduced.get(family.name, ())

@@ -4,13 +4,13 @@ To add families, write a function like `_health` and list it in `attach`.
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from operator import attrgetter
 from typing import Final
 
 from skilld import __version__
 from skilld.daemon.metrics.activity import Activity
-from skilld.daemon.metrics.caps import cap_families
+from skilld.daemon.metrics.caps import cap_families, fullest_accounts
 from skilld.daemon.metrics.families import Distribution, Family, Labels, single
 from skilld.daemon.metrics.labels import Labeller
 from skilld.daemon.metrics.limits import fleet_families, provider_families
@@ -28,21 +28,23 @@ KERNEL_COUNTS: Final = {
 }
 
 
-def attach(service: Service) -> Callable[[], list[Family | Distribution]]:
-    """Start counting. The function returned copies every figure as of one instant."""
+def attach(service: Service) -> Callable[[], Awaitable[list[Family | Distribution]]]:
+    """Start counting. The function returned copies every figure but the caps' at one instant."""
     driver, labeller = service.driver, Labeller()
     activity = Activity(labeller)
     driver.observers.append(activity.observe)
     service.rpc.on_handled, service.rpc.on_error = activity.handled, activity.failed
 
-    def read() -> list[Family | Distribution]:
+    async def read() -> list[Family | Distribution]:
         driver.catch_up()
+        driver.commit()
+        accounts = await fullest_accounts(driver.board)
         driver.commit()
         return [
             *activity.families(),
             *_runs(driver.board, labeller),
             *_scheduler(driver.board),
-            *cap_families(driver.board),
+            *cap_families(accounts),
             *provider_families(driver.board),
             *fleet_families(service),
             *_prompts(service, labeller),

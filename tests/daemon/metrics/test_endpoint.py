@@ -74,7 +74,11 @@ def test_a_default_port_that_is_taken_costs_a_warning(caplog):
 @pytest.mark.trio
 async def test_other_tasks_run_between_slices_of_a_scrape(nursery):
     values = {(str(number),): number for number in range(50 * SAMPLES_PER_SLICE)}
-    exposition = Exposition(lambda: [Family("many_total", "Many.", ("n",), values)])
+
+    async def read():
+        return [Family("many_total", "Many.", ("n",), values)]
+
+    exposition = Exposition(read)
     turns = []
 
     async def count_turns():
