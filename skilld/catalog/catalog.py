@@ -51,6 +51,8 @@ class Catalog:
 
     def backed_by(self, fallback: "Catalog") -> "Catalog":
         """The same catalog, in which `fallback` answers for the names that it lacks."""
+        if self._fallback is fallback:
+            return self
         backed = copy.copy(self)
         backed._fallback = fallback
         return backed

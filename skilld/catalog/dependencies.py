@@ -1,6 +1,8 @@
 """Cycles in the `depends_on` graph, found once so that a request only looks them up."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from graphlib import CycleError, TopologicalSorter
 
 Edges = Mapping[str, Sequence[str]]
 
@@ -10,11 +12,11 @@ def find_cycles(edges: Edges) -> dict[str, tuple[str, ...]]:
 
     The work is linear in the graph, and the nodes of one tangle share one tuple.
     """
-    # A cycle needs a dependency that has dependencies. Most libraries have none, and so never
-    # pay for importing networkx.
-    inner = [(node, target) for node in edges for target in edges[node] if edges.get(target)]
-    if not inner:
+    # Most libraries have no cycle, and importing networkx takes longer than an adapter waits.
+    with suppress(CycleError):
+        TopologicalSorter(edges).prepare()
         return {}
+    inner = [(node, target) for node in edges for target in edges[node] if edges.get(target)]
     import networkx as nx
 
     graph: nx.DiGraph[str] = nx.DiGraph(inner)

@@ -1,39 +1,28 @@
 """The catalog of every host and profile, and how it follows the disk."""
 
 import os
-from collections.abc import Iterable
-from typing import Final, NamedTuple
+from collections.abc import Iterable, Mapping
+from typing import Final
 
 from msgspec import structs
 
-from skilld.catalog.catalog import Catalog, with_overrides
-from skilld.catalog.roots import Owner, Root
+from skilld.catalog.catalog import Catalog
+from skilld.catalog.look import Look, Scope
+from skilld.catalog.roots import Owner, Root, Roots
 from skilld.catalog.rules import Rulebook
-from skilld.catalog.scanner import RootScan, Scanner
+from skilld.catalog.scanner import RootScan, RootScans, Scanner
 from skilld.catalog.skill import Skill
 from skilld.config import CapSection, Config
-from skilld.model import DEFAULT_PROFILE
 
 __all__ = ["Catalog", "Library", "Skill"]
 
 MAX_PROJECTS: Final = 128
 
 
-class _Place(NamedTuple):
-    owner: Owner
-    workdir: str | None = None
-    # Set only for a profile with tables of its own. Several profiles can mean one owner.
-    profile: str | None = None
-
-    @property
-    def is_home(self) -> bool:
-        return self.workdir is None and self.profile is None
-
-
 class Library:
-    """The skills on disk at one moment. `folders` replace root discovery, for every profile.
+    """The skills on disk, as last seen. `folders` replace root discovery, for every profile.
 
-    `catalog` belongs to one thread, and `refreshed` may run beside it in another.
+    It belongs to one thread. `look` and `refreshed` only read it, and may run in others.
     """
 
     def __init__(
@@ -49,43 +38,81 @@ class Library:
         self._scanner: Scanner = Scanner(config, None if earlier is None else earlier._scanner)
         named = tuple(Root(folder, rules.given) for folder in dict.fromkeys(self._folders))
         self._roots = {rules.shared_owner: named} if named else rules.home_roots()
-        everywhere = dict.fromkeys(root for roots in self._roots.values() for root in roots)
-        self._scans = {root: self._scanner.scan(root) for root in everywhere}
-        self._places = {home: self._scans_for(home) for home in map(_Place, self._roots)}
-        for place in () if earlier is None else list(earlier._places):
-            if not place.is_home and place.owner in self._roots:
-                self._places[place] = self._scans_for(place)
-        self._scanner.keep_only([scan for scans in self._places.values() for scan in scans])
-        self._catalogs: dict[_Place, Catalog] = {}
-        found = [skill for scan in self._scans.values() for skill in scan.skills]
-        self.skills = _distinct(found)
-        self.owners = tuple(self._roots)
-        if earlier is None:
-            self._build_catalogs()
+        known, scans = {} if earlier is None else dict(earlier._catalogs), self.new_scans()
+        look = Look(config, rules, self._roots, scans, known)
+        for scope in (*map(Scope, self._roots), *known):
+            if scope.owner in self._roots:
+                look.catalog(scope)
+        self._scanner.keep_only(scans.done.values())
+        self._catalogs: dict[Scope, Catalog] = look.catalogs
+        self._home_scans: dict[Root, RootScan] = look.home_scans
 
     def __len__(self) -> int:
         return len(self.skills)
 
+    @property
+    def owners(self) -> tuple[Owner, ...]:
+        return tuple(self._roots)
+
+    @property
+    def skills(self) -> tuple[Skill, ...]:
+        """Those outside any project, each file once."""
+        first: dict[str, Skill] = {}
+        for root in dict.fromkeys(root for roots in self._roots.values() for root in roots):
+            for skill in self._home_scans[root].skills:
+                first.setdefault(skill.real_path, skill)
+        return tuple(first.values())
+
     def refreshed(self, config: Config) -> "Library":
-        """Look at the disk again. Returns this same library if nothing changed."""
-        fresh = Library(config, self._folders, rules=self._rules, earlier=self)
-        places = dict(self._places)
-        if fresh._roots == self._roots and all(
-            places.get(place) == scans for place, scans in fresh._places.items()
-        ):
-            self._scanner, self._config = fresh._scanner, config
-            return self
-        fresh._build_catalogs()
-        return fresh
+        """Look at all of it again. A catalog in which nothing changed stays the same object."""
+        return Library(config, self._folders, rules=self._rules, earlier=self)
 
     def catalog(self, profile: str, workdir: str | None = None, host: str | None = None) -> Catalog:
         """The catalog that a request means, whatever names it gives."""
-        owner = self._rules.owner_for(self._roots, host, profile)
-        return self._catalog_at(self._place(owner, workdir, profile))
+        return self._catalog_at(self.scope_of(profile, workdir, host))
 
     def catalog_of(self, owner: Owner, workdir: str | None = None) -> Catalog:
         """The catalog of one of `owners`. Reads the disk only when a project is first named."""
-        return self._catalog_at(self._place(owner, workdir, owner.profile))
+        return self._catalog_at(self._scope(owner, workdir, owner.profile))
+
+    def scope_of(self, profile: str, workdir: str | None, host: str | None) -> Scope:
+        """What a request means. Its owner need not exist, or not yet."""
+        return self._scope(self._rules.owner_meant(host, profile), workdir, profile)
+
+    def known(self, scope: Scope) -> Catalog | None:
+        """The catalog as it was last seen, if it was. Never reads the disk."""
+        return self._catalogs.get(self._served(scope, self._roots))
+
+    def new_scans(self) -> RootScans:
+        return RootScans(self._scanner)
+
+    def look(self, scope: Scope, scans: RootScans) -> Look:
+        """Look again at one scope, at a cost that does not grow with the others."""
+        roots, known = dict(self._roots), dict(self._catalogs)
+        if not self._folders:
+            if (own := self._rules.roots_of(scope.owner)) is None:
+                roots.pop(scope.owner, None)
+            else:
+                roots[scope.owner] = own
+        look = Look(self._config, self._rules, roots, scans, known)
+        look.catalog(self._served(scope, roots))
+        return look
+
+    def keep(self, scope: Scope, look: Look) -> bool:
+        """Take in what a look at the scope found. Returns whether any catalog is new."""
+        is_new = any(self._catalogs.get(at) is not found for at, found in look.catalogs.items())
+        if scope.owner in look.roots:
+            self._roots[scope.owner] = look.roots[scope.owner]
+        else:
+            self._roots.pop(scope.owner, None)
+        self._home_scans.update(look.home_scans)
+        for at, found in look.catalogs.items():
+            self._catalogs.pop(at, None)
+            self._catalogs[at] = found
+        if is_new:
+            for oldest in [at for at in self._catalogs if not at.is_home][:-MAX_PROJECTS]:
+                del self._catalogs[oldest]
+        return is_new
 
     def own_name(self, name: str) -> str:
         """What `name` means to a rule that spans catalogs. Any skill's own name beats an alias."""
@@ -97,53 +124,20 @@ class Library:
             return structs.replace(cap, skill=tuple(map(self.own_name, cap.skill)))
         return structs.replace(cap, skill=self.own_name(cap.skill)) if cap.skill else cap
 
-    def _place(self, owner: Owner, workdir: str | None, profile: str) -> _Place:
+    def _scope(self, owner: Owner, workdir: str | None, profile: str) -> Scope:
         own = profile if self._config.has_own_skills(profile) else None
-        return _Place(owner, None if self._folders else workdir, own)
+        if self._folders:
+            return Scope(self._rules.shared_owner, None, own)
+        return Scope(owner, workdir, own)
 
-    def _catalog_at(self, place: _Place) -> Catalog:
-        catalog = self._catalogs.get(place)
-        if catalog is None:
-            if place not in self._places:
-                self._make_room()
-                self._places[place] = self._scans_for(place)
-            catalog = self._catalogs[place] = self._build(place)
+    def _served(self, scope: Scope, roots: Mapping[Owner, Roots]) -> Scope:
+        """An owner that has no folders gets the shared ones."""
+        return scope if scope.owner in roots else scope._replace(owner=self._rules.shared_owner)
+
+    def _catalog_at(self, scope: Scope) -> Catalog:
+        if (catalog := self.known(scope)) is None:
+            scans = RootScans(self._scanner, self._home_scans)
+            look = Look(self._config, self._rules, self._roots, scans, self._catalogs)
+            catalog = look.catalog(self._served(scope, self._roots))
+            self.keep(scope, look)
         return catalog
-
-    def _scans_for(self, place: _Place) -> tuple[RootScan, ...]:
-        """The owner's scans that hold anything."""
-        owner, workdir, profile = place
-        roots = self._roots[owner]
-        if workdir is not None:
-            roots = self._rules.with_project(owner, roots, os.path.abspath(workdir))
-        scans = (self._scans.get(root) or self._scanner.scan(root) for root in roots)
-        stocked = [scan for scan in scans if scan.skills or scan.left_out]
-        return with_overrides(stocked, self._scanner, self._config, profile)
-
-    def _build_catalogs(self) -> None:
-        for place in list(self._places):
-            self._catalog_at(place)
-
-    def _build(self, place: _Place) -> Catalog:
-        scans = self._places[place]
-        at_home = self._catalogs.get(place._replace(workdir=None))
-        catalog = at_home if at_home and at_home.scans == scans else Catalog(scans)
-        if place.owner == Owner(self._rules.default.host, DEFAULT_PROFILE):
-            # Scripts run as `default` too, and keep their skills in the shared folders.
-            return catalog.backed_by(
-                self._catalog_at(place._replace(owner=self._rules.shared_owner))
-            )
-        return catalog
-
-    def _make_room(self) -> None:
-        if len(self._places) >= len(self._roots) + MAX_PROJECTS:
-            oldest = next(place for place in self._places if not place.is_home)
-            del self._places[oldest]
-            self._catalogs.pop(oldest, None)
-
-
-def _distinct(skills: list[Skill]) -> tuple[Skill, ...]:
-    first: dict[str, Skill] = {}
-    for skill in skills:
-        first.setdefault(skill.real_path, skill)
-    return tuple(first.values())

@@ -1,6 +1,6 @@
 """What the catalog has to be told of a host. Each host's `skills` module supplies its `RULES`."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec import Struct
@@ -66,6 +66,10 @@ class Rules:
     def roots(self) -> dict[str, Roots]:
         """Each profile's roots outside any project, strongest first. Empty with no such host."""
         return {}
+
+    def roots_of(self, profile: str) -> Roots | None:
+        """One entry of `roots`. A host with many profiles reads only that one's settings."""
+        return self.roots().get(profile)
 
     def with_project(self, profile: str, roots: Roots, workdir: str) -> Roots:
         """The profile's roots and the project's own, as the host ranks them."""
@@ -134,16 +138,18 @@ class Rulebook:
             for profile, roots in rules.roots().items()
         }
 
+    def roots_of(self, owner: Owner) -> Roots | None:
+        return self.by_host[owner.host].roots_of(owner.profile)
+
     def with_project(self, owner: Owner, roots: Roots, workdir: str) -> Roots:
         roots = self.by_host[owner.host].with_project(owner.profile, roots, workdir)
         return tuple(dict.fromkeys(roots))
 
-    def owner_for(self, known: Collection[Owner], host: str | None, profile: str) -> Owner:
-        """The owner among `known` that a request means. Without a host, the profile implies one."""
+    def owner_meant(self, host: str | None, profile: str) -> Owner:
+        """The owner that a request means. Without a host, the profile implies one."""
         implied = self._by_profile.get(profile, self.default)
         rules = implied if host is None else self.by_host.get(host, self.shared)
-        owner = Owner(rules.host, rules.profile or profile)
-        return owner if owner in known else self.shared_owner
+        return Owner(rules.host, rules.profile or profile)
 
 
 class _Given(Rules):

@@ -1,8 +1,9 @@
 """Reads the skills under a root, and each file only as often as it changes."""
 
 import os
+import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Final, NamedTuple
 
 from msgspec import Struct, structs
@@ -32,7 +33,7 @@ class _Reading(NamedTuple):
 
 
 class Scanner:
-    """One pass over the disk, which takes over what an earlier pass read."""
+    """Reads under one configuration, and takes over what an earlier scanner read."""
 
     def __init__(self, config: Config, earlier: "Scanner | None" = None) -> None:
         self._config = config
@@ -62,7 +63,7 @@ class Scanner:
                 skills[index] = self._govern(written, aliases.get(skill.path, ()), profile)
         return structs.replace(scan, skills=tuple(skills))
 
-    def keep_only(self, scans: list[RootScan]) -> None:
+    def keep_only(self, scans: Iterable[RootScan]) -> None:
         paths = {skill.path for scan in scans for skill in scan.skills}
         self._readings = {path: self._readings[path] for path in paths & self._readings.keys()}
         self._stale_policy = set()
@@ -104,6 +105,21 @@ class Scanner:
         return structs.replace(
             skill, manifest=manifest, tier_is_configured=is_configured, table_aliases=tuple(aliases)
         )
+
+
+class RootScans:
+    """Scans each root once, for however many catalogs and threads want it."""
+
+    def __init__(self, scanner: Scanner, done: Mapping[Root, RootScan] | None = None) -> None:
+        self.scanner = scanner
+        self.done = dict(done or {})
+        self._locks: dict[Root, threading.Lock] = {}
+
+    def of(self, root: Root) -> RootScan:
+        with self._locks.setdefault(root, threading.Lock()):
+            if root not in self.done:
+                self.done[root] = self.scanner.scan(root)
+            return self.done[root]
 
 
 def _stamp(path: str) -> tuple[int, ...] | None:

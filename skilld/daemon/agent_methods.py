@@ -12,7 +12,7 @@ from skilld.daemon.driver import Driver
 from skilld.daemon.holds import Holds
 from skilld.daemon.places import Places
 from skilld.daemon.pricing import Pricing
-from skilld.daemon.rpc import Method, Request, Wait
+from skilld.daemon.rpc import Method, Request
 from skilld.daemon.skills import Skills
 from skilld.daemon.ties import Ties
 from skilld.kernel import events
@@ -38,8 +38,8 @@ class AgentMethods:
         self._driver, self._skills, self._places = driver, skills, places
         self._pricing, self._holds, self._ties = pricing, holds, ties
         self.methods = {
-            "admit": Method(protocol.Admit, self._admit, self._before_admit),
-            "resolve": Method(protocol.Resolve, self._resolve, self._before_admit),
+            "admit": Method(protocol.Admit, self._admit),
+            "resolve": Method(protocol.Resolve, self._resolve),
             "checkpoint": Method(protocol.Checkpoint, self._checkpoint),
             "charge": Method(protocol.Charge, self._charge, pricing.before_charge),
             "renew": Method(protocol.Renew, self._renew),
@@ -47,9 +47,6 @@ class AgentMethods:
             "release": Method(protocol.Locks, self._release, work=self._resolved),
             "finish": Method(protocol.Finish, self._finish),
         }
-
-    def _before_admit(self, params: protocol.Admit | protocol.Resolve) -> Wait | None:
-        return self._skills.before_lookup(is_needed=params.skill is not None)
 
     def _admit(self, params: protocol.Admit, request: Request) -> object:
         event = self._admit_event(params)
@@ -76,7 +73,7 @@ class AgentMethods:
 
     def _resolve(self, params: protocol.Resolve, _: Request) -> dict[str, str]:
         place = self._places.of(params, self._driver.board.live(params.parent or ""))
-        return {"skill": self._skills.own_name(params.skill, place)}
+        return {"skill": self._skills.catalog(place).own_name(params.skill)}
 
     def _checkpoint(self, params: protocol.Checkpoint, request: Request) -> object:
         reserve = params.reserve

@@ -6,6 +6,8 @@ import logging
 import os
 import stat
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +20,7 @@ from skilld.daemon.driver import Driver
 from skilld.daemon.places import Places
 from skilld.daemon.pricing import Pricing
 from skilld.daemon.problems import Problems, cause_of
-from skilld.daemon.rpc import Method, Request, Wait
+from skilld.daemon.rpc import Method, Request, Wait, when_ready
 from skilld.daemon.skills import Skills
 from skilld.daemon.slices import SLICE_SIZE
 from skilld.daemon.turn_methods import TurnMethods
@@ -103,6 +105,7 @@ class Backfills:
             return False
         is_turn = path.suffix == SPOOLED_TURN_SUFFIX
         method = self._turns.methods["turn.end"] if is_turn else self.methods["record"]
+        count: Callable[[Any], object] = self._turns.end if is_turn else self._record
         for number, line in enumerate(filter(bytes.strip, lines), 1):
             if number % SLICE_SIZE == 0:
                 self._driver.commit()
@@ -112,15 +115,14 @@ class Backfills:
                 if method.before and (wait := method.before(params)):
                     self._driver.commit()
                     await wait()
-                (self._turns.end if is_turn else self._record)(params)
+                await when_ready(self._driver, partial(count, params))
             except (ValueError, msgspec.DecodeError, RecursionError, ProtocolError) as error:
                 log.error("Cannot read a line of %s: %s. It is kept as .rejected.", path, error)
                 is_whole = False
         return is_whole
 
     def _before_record(self, params: protocol.Backfill) -> Wait | None:
-        waits = filter(None, map(self._pricing.before_charge, params.calls))
-        return next(waits, None) or self._skills.before_lookup(is_needed=params.skill is not None)
+        return next(filter(None, map(self._pricing.before_charge, params.calls)), None)
 
     def _record(self, params: protocol.Backfill, request: Request | None = None) -> dict[str, bool]:
         done_seconds = time.time() if params.t is None else unix_seconds_of(params.t)

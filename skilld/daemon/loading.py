@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any, Final, TypeVar
 
 import msgspec
@@ -10,15 +11,17 @@ import trio
 from msgspec import Raw
 
 from skilld import protocol
+from skilld.catalog.library import Catalog
 from skilld.catalog.loading.activation import activate
 from skilld.catalog.loading.lane import Lane
 from skilld.catalog.loading.lanes import Lanes, Seat
 from skilld.catalog.loading.observing import observed
 from skilld.catalog.loading.results import Activation, Load, Plan
 from skilld.daemon.driver import Driver
-from skilld.daemon.rpc import Method, awaited
+from skilld.daemon.rpc import Method, awaited, when_ready
 from skilld.daemon.skills import Skills
 from skilld.hosts import host_of_lane
+from skilld.kernel.turns.state import Place
 from skilld.model import DEFAULT_PROFILE, Tier
 from skilld.protocol import ProtocolError
 from skilld.protocol.loading import ActivateParams, OfLane, PlanParams
@@ -36,8 +39,6 @@ class Loading:
         self._driver, self._skills = driver, skills
         self._lanes = Lanes()
         self._one_at_a_time = trio.Lock()
-        self._one_scan = trio.Lock()
-        self._scans_begun = self._last_scan_done = 0
         self._latest_tokens: dict[str, Counter[tuple[Tier, Load]]] = {}
         self._logged: set[str] = set()
         self.methods = {
@@ -57,9 +58,9 @@ class Loading:
         }
 
     async def _plan(self, params: PlanParams) -> Plan:
-        await self._look_at_disk(params.wait_ms)
+        await self._look_at_disk(params)
         async with self._one_at_a_time:
-            lane, profile, *_ = self._seat(params, new_snapshot=True)
+            lane, profile, *_ = await self._take_seat(params, new_snapshot=True)
             config = self._driver.config
             lane.describe(params.transport, params.tools)
             plan = await _on_thread(lane.plan, config, params.prompt, params.loaded)
@@ -73,42 +74,50 @@ class Loading:
         config = self._driver.config
         is_observing = config.mode == "observe"
         if is_observing or self._lanes.find(params.lane, trio.current_time()) is None:
-            await self._look_at_disk(params.wait_ms)
+            await self._look_at_disk(params)
         async with self._one_at_a_time:
-            lane = self._seat(params, new_snapshot=is_observing).lane
+            lane = (await self._take_seat(params, new_snapshot=is_observing)).lane
             lane.hold(params.loaded)
             return await _on_thread(activate, lane, params.skill, params.explicit, config)
 
-    def _seat(self, params: OfLane, new_snapshot: bool) -> Seat:
-        now = trio.current_time()
-        earlier = self._lanes.find(params.lane, now)
+    def _place(self, params: OfLane) -> tuple[Place, Seat | None]:
+        """With the lane's earlier seat, which fills in what the request leaves out."""
+        earlier = self._lanes.find(params.lane, trio.current_time())
         host = params.host or (earlier.host if earlier else host_of_lane(params.lane))
         if earlier and (host != earlier.host or params.profile not in (None, earlier.profile)):
             earlier = None
         profile = params.profile or (earlier.profile if earlier else DEFAULT_PROFILE)
         workdir = params.workdir or (earlier.workdir if earlier else None)
+        return Place(host=host, profile=profile, workdir=workdir), earlier
+
+    async def _take_seat(self, params: OfLane, new_snapshot: bool) -> Seat:
+        place, earlier = self._place(params)
         if earlier is not None and not new_snapshot:
             snapshot = earlier.lane.snapshot
         else:
-            catalog = self._skills.library.catalog(profile, workdir, host)
-            snapshot = self._lanes.snapshot_of(catalog)
-        seat = Seat(earlier.lane if earlier else Lane(snapshot), profile, host, workdir, now)
-        seat.lane.snapshot = snapshot
+            snapshot = self._lanes.snapshot_of(await self._catalog(place))
+        lane, profile = (
+            earlier.lane if earlier else Lane(snapshot),
+            place.profile or DEFAULT_PROFILE,
+        )
+        lane.snapshot = snapshot
+        seat = Seat(lane, profile, place.host, place.workdir, trio.current_time())
         self._lanes.keep(params.lane, seat)
         return seat
 
-    async def _look_at_disk(self, wait_ms: int) -> None:
-        """A snapshot must include an edit made just before it. Waiting requests share a scan."""
-        too_early = self._scans_begun
+    async def _look_at_disk(self, params: OfLane) -> None:
+        """A snapshot must include an edit made just before it."""
+        place, _ = self._place(params)
         # The other half of the client's time is for the work that follows.
-        with trio.move_on_after(wait_ms / 1000 / 2) as patience:
-            async with self._one_scan:
-                if self._last_scan_done <= too_early:
-                    self._scans_begun += 1
-                    await self._skills.scan()
-                    self._last_scan_done = self._scans_begun
-        if patience.cancelled_caught:
-            self._skills.freshen()
+        with trio.move_on_after(params.wait_ms / 1000 / 2):
+            await self._skills.look_now(place)
+        # A first reading is waited for here, where it keeps no other lane waiting.
+        await self._catalog(place)
+
+    async def _catalog(self, place: Place) -> Catalog:
+        return await when_ready(
+            self._driver, partial(self._skills.catalog, place, may_be_stale=True)
+        )
 
     def _measure(self, profile: str, plan: Plan) -> None:
         if profile in self._latest_tokens or len(self._latest_tokens) < MAX_MEASURED_PROFILES:

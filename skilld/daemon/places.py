@@ -53,10 +53,13 @@ class Places:
         place = Place(stated.lane, host, profile, *whose, workdir, project)
         if stated.carried_skill is None:
             return place
-        carried_skill = self._skills.own_name(stated.carried_skill, place)
+        carried_skill = self._skills.catalog(place, may_be_stale=True).own_name(
+            stated.carried_skill
+        )
         return structs.replace(place, carried_skill=carried_skill)
 
     def _heard(self, place: Place) -> Place:
+        self._skills.freshen(place)
         if place.profile in self.heard or len(self.heard) < MAX_HEARD_PROFILES:
             self.heard[place.profile or ""] = time.monotonic()
         return place

@@ -3,8 +3,9 @@
 import contextlib
 from collections.abc import Awaitable, Callable
 from difflib import get_close_matches
+from functools import partial
 from time import perf_counter
-from typing import Any, Final
+from typing import Any, Final, TypeVar
 
 import msgspec
 import trio
@@ -26,6 +27,24 @@ HELD: Final = object()
 
 Wait = Callable[[], Awaitable[None]]
 Work = Callable[[Any], Awaitable[object]]
+Result = TypeVar("Result")
+
+
+class NotYet(Exception):
+    """A handler that has changed nothing so far is to be called again, after `wait()`."""
+
+    def __init__(self, wait: Wait) -> None:
+        self.wait = wait
+
+
+async def when_ready(driver: Driver, handle: Callable[[], Result]) -> Result:
+    while True:
+        try:
+            return handle()
+        except NotYet as not_yet:
+            wait = not_yet.wait
+        driver.commit()
+        await wait()
 
 
 class Request(msgspec.Struct, gc=False):
@@ -34,7 +53,7 @@ class Request(msgspec.Struct, gc=False):
 
 
 class Method:
-    """`handle(params, request)` returns the result, and never awaits.
+    """`handle(params, request)` returns the result, and never awaits. It may raise `NotYet`.
 
     If something must be fetched first, `before(params)` returns a function to await.
     With `work`, `handle` is given what `work(params)` came to in place of `params`.
@@ -112,7 +131,11 @@ class Rpc:
                     if method.work is not None:
                         self._driver.commit()
                         params = await method.work(params)
-                    self._handle(name, method, params, request)
+                    try:
+                        self._handle(name, method, params, request)
+                    except NotYet:
+                        again = partial(self._handle, name, method, params, request)
+                        await when_ready(self._driver, again)
                 except Exception as error:
                     self._fail(request, *error_reply(self._driver, f"serve `{name}`", error))
             if self._outbox.staged_bytes > MAX_STAGED_BYTES:
@@ -155,14 +178,17 @@ class Rpc:
         return None
 
     def _handle(self, name: str, method: Method, params: object, request: Request) -> None:
-        started = perf_counter()
+        started, on_handled = perf_counter(), self.on_handled
         try:
             result = method.handle(params, request)
             if result is not HELD:
                 request.connection.reply(request.id, result)
+        except NotYet:
+            on_handled = None
+            raise
         finally:
-            if self.on_handled is not None:
-                self.on_handled(name, perf_counter() - started)
+            if on_handled is not None:
+                on_handled(name, perf_counter() - started)
 
     def _no_method(self, name: str) -> Method:
         nearest = get_close_matches(name[:64], self.methods, n=1)

@@ -39,23 +39,11 @@ class TurnMethods:
         }
 
     def before(self, params: turns.OfTurn) -> Wait | None:
-        """Rates for its usage and a fresh look at the disk for its skills, where those are due."""
-        names_skill = type(params) is turns.Tool and bool(params.load or params.load_path)
-        waits = []
+        """Rates for its usage, if those are still being built."""
         for report in params.reports:
-            if type(report) is turns.UsageReport:
-                waits.append(self._pricing.before_charge(report))
-            names_skill = names_skill or type(report) is turns.LoadReport
-        if names_skill or params.turn.id not in self._driver.board.turns:
-            waits.append(self._skills.before_lookup(is_needed=names_skill))
-        if not any(waits):
-            return None
-
-        async def wait_for_all() -> None:
-            for wait in filter(None, waits):
-                await wait()
-
-        return wait_for_all
+            if type(report) is turns.UsageReport and (wait := self._pricing.before_charge(report)):
+                return wait
+        return None
 
     def end(self, params: turns.End, _: Request | None = None) -> TurnAnswer:
         ended_seconds = time.time() if params.t is None else unix_seconds_of(params.t)
@@ -116,7 +104,9 @@ class TurnMethods:
         parent = self._parent(stated)
         place = self._places.of_turn(stated, parent.place if parent else None)
         skills = (
-            self._skills.find(skill.name, None, place, 0 if skill.pasted else None)
+            self._skills.find(
+                skill.name, None, place, 0 if skill.pasted else None, may_be_stale=True
+            )
             for skill in stated.skills
         )
         return events.Statement(stated.id, place, stated.round, tuple(filter(None, skills)), parent)

@@ -309,7 +309,7 @@ def test_a_refresh_picks_up_edits_and_reuses_the_rest(library, monkeypatch, sett
     write_skill(library, "edited", "priority: 20")
     removed = write_skill(library, "removed")
     before = Library(Config(), [library], rules=rulebook())
-    assert before.refreshed(Config()) is before
+    assert before.refreshed(Config()).catalog("default") is before.catalog("default")
     write_skill(library, "edited", "priority: 100")
     write_skill(library, "added")
     removed.unlink()
@@ -340,12 +340,26 @@ def test_a_refresh_applies_a_new_configuration_and_can_take_it_back(library):
 def test_a_refresh_finds_new_profiles_and_changes_in_projects_that_were_asked_for(home, tmp_path):
     library = Library(Config(), rules=rulebook())
     assert names(library.catalog("claude-code", str(tmp_path))) == []
-    assert library.refreshed(Config()) is library
     write_skill(tmp_path / ".claude/skills", "local")
     library = library.refreshed(Config())
     assert names(library.catalog("claude-code", str(tmp_path))) == ["local"]
     write_skill(home / ".hermes/profiles/new/skills", "fresh")
     assert names(library.refreshed(Config()).catalog("new")) == ["fresh"]
+
+
+def test_a_look_reads_one_profile_and_finds_it_if_it_is_new(home):
+    profiles = home / ".hermes/profiles"
+    write_skill(profiles / "old/skills", "first")
+    library = Library(Config(), rules=rulebook())
+    write_skill(profiles / "old/skills", "second")
+    write_skill(profiles / "new/skills", "fresh")
+    scope, scans = library.scope_of("new", None, None), library.new_scans()
+    look = library.look(scope, scans)
+    assert [root.path for root in scans.done] == [str(profiles / "new/skills")]
+    assert names(library.known(scope)) == []
+    assert library.keep(scope, look)
+    assert (names(library.known(scope)), len(library)) == (["fresh"], 2)
+    assert not library.keep(scope, library.look(scope, library.new_scans()))
 
 
 def test_only_the_latest_projects_are_remembered(home, tmp_path):

@@ -42,6 +42,9 @@ class _Hermes(Rules):
     def roots(self) -> dict[str, Roots]:
         return {name: self._roots_in(home) for name, home in profile_homes().items()}
 
+    def roots_of(self, profile: str) -> Roots | None:
+        return self._roots_in(home) if (home := profile_homes(profile).get(profile)) else None
+
     def with_project(self, profile: str, roots: Roots, workdir: str) -> Roots:
         """Only a repository that the profile trusts brings skills."""
         top = project_folders(os.path.realpath(workdir.replace("\0", " ")))[-1]
