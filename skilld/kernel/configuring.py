@@ -7,7 +7,7 @@ later. Its timers wait, since their rules may be gone.
 from collections import deque
 
 from skilld.config import Config
-from skilld.kernel import leases, moves, parking, reservations, throttle, wall
+from skilld.kernel import leases, moves, parking, reservations, rooms, throttle, wall
 from skilld.kernel.admission import arm_queue_timers, end_waits
 from skilld.kernel.board import Board
 from skilld.kernel.events import Woken
@@ -46,6 +46,7 @@ def _review(board: Board, tree: list[Run]) -> None:
     for run in tree:
         inherited = board.runs[run.sponsors[0]].shares if run.sponsors else ()
         if (shares := board.caps.shares_of(run, inherited)) != run.shares:
+            rooms.mark(board, *run.shares)
             run.shares = shares
             board.touch(run)
         wall.arm(board, run)

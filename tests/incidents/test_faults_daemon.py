@@ -79,7 +79,7 @@ def test_a_path_behind_a_chain_of_1200_links_is_locked_like_any_other(sandbox):
     ("module", "function", "method", "params"),
     [
         ("skilld.daemon.skills", "Skills.find", "admit", {"skill": "poison"}),
-        ("skilld.daemon.agent_methods", "AgentMethods._before_admit", "admit", {"skill": "poison"}),
+        ("skilld.daemon.agent_methods", "AgentMethods._admit_event", "admit", {"skill": "poison"}),
         ("skilld.kernel.views", "explain", "explain", {"run": "poison"}),
     ],
 )
