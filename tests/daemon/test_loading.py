@@ -82,8 +82,8 @@ def test_observe_mode_changes_no_prompt_and_says_what_would_happen(sandbox):
 
 
 def test_an_oversized_meta_tier_is_logged_once_and_the_plan_is_measured(sandbox):
-    sandbox.skill("house", "tier: meta", body="x" * 12_000)
-    daemon = sandbox.serve(metrics=True)
+    sandbox.skill("house", body="x" * 12_000)
+    daemon = sandbox.serve('skills.house.tier = "meta"', metrics=True)
     for lane in "12":
         assert "house (3,000)" in daemon.call("plan", lane=lane)["warnings"][0]
     assert sandbox.log.read_text().count("house (3,000)") == 1
