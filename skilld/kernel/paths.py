@@ -3,9 +3,12 @@
 from bisect import bisect_left, bisect_right, insort
 from collections.abc import Callable, Iterator
 from itertools import chain
-from typing import Generic, TypeVar
+from typing import Final, Generic, TypeVar
 
 Value = TypeVar("Value")
+
+# To try each folder of a path takes time in the square of its length.
+LONG_PATH_CHARS: Final = 256
 
 
 def overlap(one: str, other: str) -> bool:
@@ -45,6 +48,8 @@ class PathIndex(Generic[Value]):
         while above != "/":
             if above in self.values:
                 yield above, self.values[above]
+            if len(above) > LONG_PATH_CHARS:
+                above = above[: self._shared_chars(above) + 1]
             above = above.rpartition("/")[0] or "/"
         if "/" in self.values:
             yield "/", self.values["/"]
@@ -56,3 +61,10 @@ class PathIndex(Generic[Value]):
             if not below.startswith(folder):
                 break
             yield below, self.values[below]
+
+    def _shared_chars(self, path: str) -> int:
+        """No folder of the path that is here is longer, since the entry before starts with each."""
+        before = self._sorted[bisect_left(self._sorted, path) - 1] if self._sorted else ""
+        return bisect_left(
+            range(len(path)), True, key=lambda n: not before.startswith(path[: n + 1])
+        )

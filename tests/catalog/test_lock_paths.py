@@ -18,6 +18,8 @@ from skilld.catalog.lock_paths import resolve
         ("people/<name>.md", "HOME/people"),
         ("*.md", "HOME"),
         ("/*", "/"),
+        pytest.param("link" + "/a" * 99, "HOME/notes" + "/a" * 99, id="deep"),
+        pytest.param("a/" * 99 + "../" * 99 + "link", "HOME/notes", id="deep and back"),
     ],
 )
 def test_a_path_resolves_to_what_it_names(written, expected):
