@@ -28,7 +28,7 @@ class Scale:
     ended_runs: int = 100_000
     ledger_lines: int = 1_000_000
     workload_hours: float = 24
-    steps: int = 30
+    step_rounds: int = 9
 
 
 class Target(NamedTuple):

@@ -23,7 +23,7 @@ TINY = Scale(
     ended_runs=8,
     ledger_lines=50,
     workload_hours=1,
-    steps=1,
+    step_rounds=1,
 )
 QUICK = ("pipelined", "deadlock", "scheduling")
 # Every host's step is measured by the same code, and the conformance suite runs its driver.
