@@ -11,8 +11,9 @@ from msgspec import Struct, field
 from skilld.history import steps
 from skilld.history.reading import Skipped, find_files, json_rows, unix_ms
 from skilld.history.sessions import Session
-from skilld.hosts.codex.adapter.formats import pasted_skill, skill_reads, usage_of
+from skilld.hosts.codex.adapter.formats import pasted_skill, usage_of
 from skilld.hosts.codex.declaration import DECLARATION
+from skilld.hosts.hooks.skill_reads import skill_reads
 from skilld.tokens import estimate_tokens
 
 _FOLDERS: Final = ("sessions", "archived_sessions")

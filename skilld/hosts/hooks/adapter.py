@@ -140,9 +140,21 @@ def session_end(main: Lane, event: Json) -> Json:
     return {}
 
 
+def permission_request(lane: Lane, event: Json) -> Json:
+    """The handler for a host that is about to ask a person, which stops the wall clock."""
+    if lane.is_open:
+        lane.turn.poll(approval=True)
+    return {}
+
+
 def specific(event: Json, **fields: object) -> Json:
     """An answer with fields that belong to this kind of event."""
     return {"hookSpecificOutput": {"hookEventName": event["hook_event_name"], **fields}}
+
+
+def denial(event: Json, text: str) -> Json:
+    """An answer that keeps a tool from running, and gives the model `text` as its result."""
+    return specific(event, permissionDecision="deny", permissionDecisionReason=text)
 
 
 def context(event: Json, text: str) -> Json:

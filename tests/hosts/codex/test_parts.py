@@ -6,8 +6,8 @@ import tomllib
 import pytest
 
 from skilld.errors import UsageError
-from skilld.hosts.codex.adapter.formats import skill_reads
 from skilld.hosts.codex.setup import SETUP
+from skilld.hosts.hooks.skill_reads import skill_reads
 from skilld.hosts.install.setup import Request
 
 

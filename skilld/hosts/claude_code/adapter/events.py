@@ -10,7 +10,7 @@ import time
 
 from ....client.spool import new_key, timestamp
 from ...hooks import standard_error
-from ...hooks.adapter import Adapter, context, specific
+from ...hooks.adapter import Adapter, context, denial, permission_request, specific
 from ...hooks.lane import MAIN, Superseded
 from ...hooks.transcript import read_object
 from . import released, subagents, totals
@@ -66,17 +66,11 @@ def before_tool(lane: Agent, event: Json) -> Json:
     before = lane.turn.skills
     decision = lane.before_tool(tool, event.get("tool_use_id"), load=skill)
     if decision.verdict != "go":
-        return specific(event, permissionDecision="deny", permissionDecisionReason=decision.text)
+        return denial(event, decision.text)
     if skill and (active := lane.turn.skills[-1:]) and active[0] not in before:
         lane.entry.setdefault("loading", {})[str(event.get("tool_use_id"))] = active[0]
     if tool == "Bash" and not given.get("run_in_background"):
         lane.turn.before_shell(str(given.get("command")))
-    return {}
-
-
-def permission_request(lane: Agent, event: Json) -> Json:
-    if lane.is_open:
-        lane.turn.poll(approval=True)
     return {}
 
 

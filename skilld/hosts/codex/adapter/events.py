@@ -9,9 +9,9 @@ import os
 
 from ....client.turn_state import fitted
 from ...hooks import standard_error
-from ...hooks.adapter import Adapter, context, session_end, specific
+from ...hooks.adapter import Adapter, context, denial, permission_request, session_end
 from ...hooks.lane import MAIN, Superseded
-from .formats import skill_reads
+from ...hooks.skill_reads import skill_reads
 from .lane import Thread
 
 TYPE_CHECKING = False
@@ -57,18 +57,12 @@ def before_tool(lane: Thread, event: Json) -> Json:
             decision = lane.before_load(path)
     if decision.verdict != "go":
         lane.take_tool_ms(key)
-        return specific(event, permissionDecision="deny", permissionDecisionReason=decision.text)
+        return denial(event, decision.text)
     if paths and lane.turn.skills:
         lane.entry["loads"].append(fitted(key))
     if command:
         lane.turn.before_shell(command)
     lane.entry["is_waiting"] = tool.endswith("wait_agent")
-    return {}
-
-
-def permission_request(lane: Thread, event: Json) -> Json:
-    if lane.is_open:
-        lane.turn.poll(approval=True)
     return {}
 
 

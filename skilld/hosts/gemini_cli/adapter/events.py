@@ -7,7 +7,7 @@ so a call that follows a tool is asked for in `AfterTool`, which can.
 from __future__ import annotations
 
 from ....client.spool import new_key
-from ...hooks.adapter import Adapter, context, session_end
+from ...hooks.adapter import Adapter, context, permission_request, session_end
 from ...hooks.lane import Superseded
 from .formats import LOAD, PROVIDER, SHELL, result_of, without_caption
 from .lane import Chat
@@ -57,9 +57,8 @@ def before_tool(chat: Chat, event: Json) -> Json:
 
 
 def notification(chat: Chat, event: Json) -> Json:
-    if chat.is_open and event.get("notification_type") == "ToolPermission":
-        chat.turn.poll(approval=True)
-    return {}
+    is_request = event.get("notification_type") == "ToolPermission"
+    return permission_request(chat, event) if is_request else {}
 
 
 def after_tool(chat: Chat, event: Json) -> Json:
