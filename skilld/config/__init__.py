@@ -129,6 +129,8 @@ class SubscriptionsSection(Section, frozen=True):
     profiles: tuple[str, ...] = ()
 
     def covers(self, provider: str | None, host: str | None, profile: str | None) -> bool:
+        if not (self.providers or self.hosts or self.profiles):
+            return False
         named = ((provider, self.providers), (host, self.hosts), (profile, self.profiles))
         return any(fits(name, glob) for name, globs in named for glob in globs)
 

@@ -76,13 +76,12 @@ class AgentMethods:
         return {"skill": self._skills.catalog(place).own_name(params.skill)}
 
     def _checkpoint(self, params: protocol.Checkpoint, request: Request) -> object:
-        reserve = params.reserve
-        reservation = None if reserve is None else self._pricing.reservation(reserve, params)
         is_tool = params.tool is not None
         event = events.Checkpoint(
-            params.run, is_tool, reservation, params.key, params.provider, params.model, params.tool
+            params.run, is_tool, None, params.key, params.provider, params.model, params.tool
         )
-        event.price = self._pricing.price(params)
+        if params.reserve is not None:
+            event.reserve, event.price = self._pricing.estimate(params.reserve, params)
         return self._holds.answer(request, self._driver.ask(event), event, params.wait_ms)
 
     def _charge(self, params: protocol.Charge, _: Request) -> Answer:

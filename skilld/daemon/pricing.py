@@ -16,7 +16,7 @@ from skilld.kernel.events import Price
 from skilld.model import Call, Spend
 from skilld.pricing.calls import assumed_nano_usd, price_call, quote_for
 from skilld.pricing.prices import Prices, doubtful_rates
-from skilld.pricing.terms import Terms
+from skilld.pricing.terms import PLAIN
 from skilld.protocol import ProtocolError, turns
 from skilld.text import plain
 
@@ -85,25 +85,25 @@ class Pricing:
         with trio.move_on_after(PATIENCE_SECONDS):
             await self._prepared.wait()
 
-    def reservation(self, tokens: int, params: protocol.Checkpoint | turns.Model) -> Amounts:
+    def estimate(
+        self, tokens: int, params: protocol.Checkpoint | turns.Model
+    ) -> tuple[Amounts, Price]:
+        """What a call of so much output is to reserve, and the kind of price that its model has."""
         reservation: Amounts = {"tokens": tokens, "billed_tokens": tokens + params.context_tokens}
+        quote = quote_for(params.model, params.provider, self._prices, self._config)
+        price: Price = "free" if quote is not None and quote.is_free else "paid"
         if params.model:
             # The rates can be built while the model answers, so that its charge need not wait.
             self._needed.set()
             guess = Spend(input_tokens=params.context_tokens, output_tokens=tokens)
-            if quote := quote_for(params.model, params.provider, self._prices, self._config):
-                reservation["cost_nano_usd"] = quote.priced(guess, Terms()).cost_nano_usd
+            if quote is not None:
+                reservation["cost_nano_usd"] = quote.priced(guess, PLAIN).cost_nano_usd
             elif self._knows_all:
-                reservation["cost_nano_usd"] = assumed_nano_usd(guess, self._config)
-        return reservation
-
-    def price(self, params: protocol.Checkpoint | turns.Model) -> Price:
-        if params.reserve is None:
-            return "paid"
-        quote = quote_for(params.model, params.provider, self._prices, self._config)
-        if quote is None:
-            return "unknown" if params.model and self._knows_all else "paid"
-        return "free" if quote.is_free else "paid"
+                reservation["cost_nano_usd"], price = (
+                    assumed_nano_usd(guess, self._config),
+                    "unknown",
+                )
+        return reservation, price
 
     def call_if_any(self, params: protocol.Call, unix_seconds: float | None = None) -> Call | None:
         """None if the request only reports a tool's result."""

@@ -60,12 +60,13 @@ class TurnMethods:
         return self._driver.ask_turn(event)
 
     def _model(self, params: turns.Model, request: Request) -> object:
+        reserve, price = self._pricing.estimate(params.reserve, params)
         event = events.AskModel(
             turn=self._statement(params.turn),
-            reserve=self._pricing.reservation(params.reserve, params),
+            reserve=reserve,
             provider=params.provider,
             model=params.model,
-            price=self._pricing.price(params),
+            price=price,
         )
         return self._ask(event, params, request)
 
@@ -83,8 +84,9 @@ class TurnMethods:
         event.key = params.key
         event.reports = tuple(self._reports(params, event.turn.place))
         answer = self._driver.ask_turn(event)
-        if turn := self._driver.board.turns.get(params.turn.id):
-            self._tie(turn.frames[0].run or "", params.turn, request)
+        stated = params.turn
+        if (stated.pid or stated.tied) and (turn := self._driver.board.turns.get(stated.id)):
+            self._tie(turn.frames[0].run or "", stated, request)
         if not answer.unheard:
             event.reports = ()
         return self._holds.answer(request, answer, event, params.wait_ms)
@@ -96,12 +98,12 @@ class TurnMethods:
             self._ties.to_connection(run, request.connection)
 
     def _statement(self, stated: turns.Statement) -> events.Statement:
+        parent = self._statement(stated.parent) if stated.parent else None
         if turn := self._driver.board.turns.get(stated.id):
             place = turn.place
             if (stated.detached, stated.fork) == (place.detached, place.fork):
                 # Its frames stand, and nothing but a change of place could make it open again.
-                return events.Statement(stated.id, place, stated.round, (), self._parent(stated))
-        parent = self._parent(stated)
+                return events.Statement(stated.id, place, stated.round, (), parent)
         place = self._places.of_turn(stated, parent.place if parent else None)
         skills = (
             self._skills.find(
@@ -110,9 +112,6 @@ class TurnMethods:
             for skill in stated.skills
         )
         return events.Statement(stated.id, place, stated.round, tuple(filter(None, skills)), parent)
-
-    def _parent(self, stated: turns.Statement) -> events.Statement | None:
-        return self._statement(stated.parent) if stated.parent else None
 
     def _reports(
         self, params: turns.OfTurn, place: Place, unix_seconds: float | None = None
@@ -125,18 +124,17 @@ class TurnMethods:
     def _report(
         self, stated: turns.Report, place: Place, unix_seconds: float | None
     ) -> events.Report | None:
-        match stated:
-            case turns.UsageReport():
-                call = self._pricing.call_or_estimate(stated, unix_seconds)
-                call.is_side = stated.side
-                return events.Used(call, stated.asked, stated.retry_after_ms)
-            case turns.ResultReport() if result := result_of(stated):
-                return events.Returned(result)
-            case turns.ToolReport():
-                return events.CalledTool(stated.tool)
-            case turns.LoadReport():
-                skill = self._skills.find(stated.skill, stated.path, place, stated.pasted_tokens)
-                return events.Loaded(skill) if skill else None
-            case turns.DoneReport():
-                return events.Done(stated.outcome)
-        return None
+        if type(stated) is turns.UsageReport:
+            call = self._pricing.call_or_estimate(stated, unix_seconds)
+            call.is_side = stated.side
+            return events.Used(call, stated.asked, stated.retry_after_ms)
+        if type(stated) is turns.ResultReport:
+            result = result_of(stated)
+            return events.Returned(result) if result else None
+        if type(stated) is turns.LoadReport:
+            skill = self._skills.find(stated.skill, stated.path, place, stated.pasted_tokens)
+            return events.Loaded(skill) if skill else None
+        if type(stated) is turns.ToolReport:
+            return events.CalledTool(stated.tool)
+        assert type(stated) is turns.DoneReport
+        return events.Done(stated.outcome)

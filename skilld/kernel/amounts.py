@@ -55,9 +55,11 @@ def draw(drawn: Amounts, spend: Spend, meters: Amounts | tuple[Meter, ...]) -> N
             drawn[meter] = drawn.get(meter, 0) + used(spend, meter)
 
 
-def add(into: Amounts, amounts: Amounts, sign: int = 1) -> None:
+def add(into: Amounts, amounts: Amounts, sign: int = 1, only: Amounts | None = None) -> None:
     """Zeros are left out, so that whatever was set aside and given back leaves no trace."""
     for meter, amount in amounts.items():
+        if only is not None and meter not in only:
+            continue
         if total := into.get(meter, 0) + sign * amount:
             into[meter] = total
         else:

@@ -230,8 +230,11 @@ class Board(Struct, eq=False):
 
     def payers(self, run: Run) -> list[Run]:
         """Every run whose budget and wall time this one uses, itself first."""
-        if not (run.sponsors or run.pasted_with):
-            return [run]
+        if not run.pasted_with:
+            payers = [run]
+            for sponsor in run.sponsors:
+                payers.append(self.runs[sponsor])
+            return payers
         ids = dict.fromkeys((run.id, *run.pasted_with, *run.sponsors))
         for peer in run.pasted_with:
             ids.update(dict.fromkeys(self.runs[peer].sponsors))

@@ -45,17 +45,19 @@ def book(board: Board, run: Run, spend: Spend, model: str | None = None) -> None
 
 def is_near_limit(board: Board, run: Run) -> bool:
     """Whether a few more calls could reach a limit, so that it matters how soon usage is told."""
-    rooms = [(meter, unspent) for _, meter, unspent in board.caps.unspent(run.shares)]
-    for payer in board.payers(run):
-        rooms += (
-            (meter, limit - payer.drawn.get(meter, 0)) for meter, limit in payer.limits.items()
-        )
     call = run.reservation or {}
-    return any(
-        room < NEAR[meter] + NEAR_CALLS * call.get(meter, 0)
-        for meter, room in rooms
-        if meter in NEAR
-    )
+    for payer in board.payers(run):
+        for meter, limit in payer.limits.items():
+            if meter in NEAR and _is_near(meter, limit - payer.drawn.get(meter, 0), call):
+                return True
+    for _, meter, unspent in board.caps.unspent(run.shares) if run.shares else ():
+        if meter in NEAR and _is_near(meter, unspent, call):
+            return True
+    return False
+
+
+def _is_near(meter: Meter, room: int, call: Amounts) -> bool:
+    return room < NEAR[meter] + NEAR_CALLS * call.get(meter, 0)
 
 
 def is_out_of_calls(board: Board, run: Run) -> bool:

@@ -42,7 +42,7 @@ def charge(board: Board, run: Run | Ending, event: Charge) -> None:
     if event.call is not None:
         _charge_live(board, run, event.call, event.is_overtaken)
     if event.result is not None and run.state != "done":
-        _watch_for_loop(board, run, event.result)
+        watch_for_loop(board, run, event.result)
 
 
 def charge_unowned(board: Board, place: Place, call: Call) -> None:
@@ -206,7 +206,7 @@ def _pay_together(board: Board, run: Run, spend: Spend, call: Call) -> None:
         board.touch(peer)
 
 
-def _watch_for_loop(board: Board, run: Run, result: Result) -> None:
+def watch_for_loop(board: Board, run: Run, result: Result) -> None:
     is_judged = result.shape is not None and progress.note_result(board, run, result)
     limit = board.config.max_repeats
     if limit is not None or not is_judged:

@@ -33,7 +33,11 @@ def checkpoint(board: Board, run: Run, event: Checkpoint) -> Answer:
         settle(board)
         if run.state == "running" and run.stop is None and not board.observing:
             preemption.yield_if_asked(board, run)
-        if run.state == "running" and run.stop is None:
+        if (
+            run.state == "running"
+            and run.stop is None
+            and (board.pauses or board.held or board.quotas)
+        ):
             _park_if_due(board, run, event)
         if run.stop is None and (run.state == "running" or board.observing):
             wall.pause(board, run, None)
@@ -95,7 +99,7 @@ def _permit(board: Board, run: Run, event: Checkpoint) -> Lack | None:
         dollars.refuse_unpriced(board, run, event.model)
     counted = _whose_turn(board, run, "model_calls" if is_model_call else "tool_calls")
     _stop_if_spent(board, run, counted, event)
-    if run.state == "running" and not board.observing and parking.holder(board, run):
+    if run.state == "running" and not board.observing and board.held and parking.holder(board, run):
         return None
     if event.reserve is not None and run.stop is None:
         reservation = _cut_to_budgets(board, run, event.reserve)

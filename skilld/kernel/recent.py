@@ -14,35 +14,37 @@ class Recent(Generic[Value]):
         self.keep_ms = keep_ms
         self.entries: OrderedDict[str, tuple[int, Value]] = OrderedDict()
         # Forgetting is not journaled: it happens again when the journal is read back.
-        self._changed: dict[str, tuple[int, Value]] = {}
+        self.changed: dict[str, tuple[int, Value]] = {}
+        # No entry is too old until this has passed.
+        self._fresh_until_ms = 0
 
     def get(self, key: str) -> Value | None:
         entry = self.entries.get(key)
         return None if entry is None else entry[1]
 
     def put(self, key: str, value: Value, now_ms: int) -> None:
-        self.entries[key] = self._changed[key] = (now_ms, value)
+        self.entries[key] = self.changed[key] = (now_ms, value)
         self.entries.move_to_end(key)
-        self.forget(now_ms)
+        if now_ms > self._fresh_until_ms or len(self.entries) > self.limit:
+            self.forget(now_ms)
 
     def discard(self, key: str) -> None:
         """For an entry that a journaled change elsewhere has made obsolete."""
         self.entries.pop(key, None)
-        self._changed.pop(key, None)
+        self.changed.pop(key, None)
 
     def forget(self, now_ms: int) -> None:
         entries = self.entries
-        while entries and (
-            len(entries) > self.limit or next(iter(entries.values()))[0] + self.keep_ms < now_ms
-        ):
+        while len(entries) > self.limit:
             entries.popitem(last=False)
-
-    def take_changes(self) -> dict[str, tuple[int, Value]]:
-        changed, self._changed = self._changed, {}
-        return changed
+        while entries and now_ms > self._fresh_until_ms:
+            self._fresh_until_ms = next(iter(entries.values()))[0] + self.keep_ms
+            if now_ms > self._fresh_until_ms:
+                entries.popitem(last=False)
 
     def load(self, entries: dict[str, tuple[int, Value]], now_ms: int) -> None:
         for key, entry in entries.items():
             self.entries[key] = entry
             self.entries.move_to_end(key)
+        self._fresh_until_ms = 0
         self.forget(now_ms)

@@ -35,9 +35,10 @@ def _apply(board: Board, run: Run, reservation: Amounts, sign: int) -> None:
     board.touch(run)
     for payer in board.payers(run):
         if payer.limits:
-            limited = {meter: n for meter, n in reservation.items() if meter in payer.limits}
-            amounts.add(payer.reserved, limited, sign)
+            amounts.add(payer.reserved, reservation, sign, payer.limits)
             board.touch(payer)
+    if not board.caps.sections:
+        return
     shares = shares_paying(board, run)
     board.caps.reserve(shares, reservation, sign)
     if board.caps.shared:

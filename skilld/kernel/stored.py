@@ -50,17 +50,17 @@ def take_changes(board: Board) -> Stored | None:
         board.now_ms,
         board.serial,
         board.changed,
-        board.endings.take_changes(),
-        board.keys.take_changes(),
-        board.contexts.take_changes(),
-        board.abandoned.take_changes(),
+        board.endings.changed,
+        board.keys.changed,
+        board.contexts.changed,
+        board.abandoned.changed,
         board.caps.changed,
         board.providers.changed,
         _fleet(board) if board.has_new_fleet else None,
         board.changed_turns,
-        board.closed_turns.take_changes(),
-        board.deferred.take_changes(),
-        board.jobs.take_changes(),
+        board.closed_turns.changed,
+        board.deferred.changed,
+        board.jobs.changed,
         (board.pauses, board.quotas) if board.has_new_holds else None,
     )
     has_totals = changes.accounts or changes.traffic or changes.fleet or changes.holds
@@ -69,7 +69,9 @@ def take_changes(board: Board) -> Stored | None:
         return None
     board.changed, board.caps.changed, board.providers.changed = {}, {}, {}
     board.changed_turns, board.has_new_fleet = {}, False
-    board.has_new_holds = False
+    board.endings.changed, board.keys.changed, board.contexts.changed = {}, {}, {}
+    board.abandoned.changed, board.closed_turns.changed = {}, {}
+    board.deferred.changed, board.jobs.changed, board.has_new_holds = {}, {}, False
     return changes
 
 

@@ -7,9 +7,10 @@ from msgspec import structs
 
 from skilld.config import Config, PriceSection, fits
 from skilld.model import Call, Spend, to_nano_usd
-from skilld.pricing.prices import MAX_NAME_CHARS, Prices
+from skilld.pricing.prices import MAX_NAME_CHARS, MAX_REMEMBERED_MODELS, Prices
 from skilld.pricing.rating import Quote, own_quote, scaled, with_cost
 from skilld.pricing.terms import (
+    PLAIN,
     Terms,
     router_fee_nano_usd,
     side_usages,
@@ -20,7 +21,6 @@ from skilld.pricing.usage import read_usage
 from skilld.protocol import ModelUse
 
 _FREE: Final = structs.replace(own_quote(PriceSection(input=0, output=0)), is_own=False)
-_PLAIN: Final = Terms()
 _assumed_quote: Final = lru_cache(4)(own_quote)
 
 
@@ -55,7 +55,7 @@ def price_call(
     elif quotes[0] is None or not quotes[0].is_free:
         # A bare count has no price. If it names a model, limits take it all for output.
         guess = Spend(output_tokens=calls[0].spend.tokens if use.model else 0)
-        cost = (quotes[0] or assumed).priced(guess, _PLAIN, unix_seconds).cost_nano_usd
+        cost = (quotes[0] or assumed).priced(guess, PLAIN, unix_seconds).cost_nano_usd
         calls[0].spend = _unpriced(calls[0].spend, cost, config)
     for call in calls if use.subscription else ():
         call.spend = call.spend.covered()
@@ -79,7 +79,7 @@ def price_later(
     quote = quote_for(model, provider, prices, config)
     if quote is None or spend.cost_nano_usd or not (spend.prompt_tokens or spend.output_tokens):
         return None
-    priced = quote.priced(spend, _PLAIN, unix_seconds)
+    priced = quote.priced(spend, PLAIN, unix_seconds)
     calls = max(spend.model_calls, spend.unpriced_calls, spend.subscription_calls, 1)
     priced.subscription_nano_usd = priced.cost_nano_usd * spend.subscription_calls // calls
     return priced
@@ -92,18 +92,23 @@ def quote_for(
     quote = prices.quote(model, provider)
     if quote is not None and quote.is_own:
         return quote
+    return _FREE if _costs_nothing(model, provider, config.local_providers) else quote
+
+
+@lru_cache(MAX_REMEMBERED_MODELS)
+def _costs_nothing(model: str | None, provider: str | None, local: tuple[str, ...]) -> bool:
     name, seller = (model or "").lower(), (provider or "").lower()
     # Ollama hands models with such a name on to its paid service.
     is_local = not name.endswith((":cloud", "-cloud")) and any(
-        fits(seller, glob.lower()) for glob in config.local_providers if seller
+        fits(seller, glob.lower()) for glob in local if seller
     )
     is_gift = name.endswith(":free") or (name.endswith("-free") and seller.startswith("opencode"))
-    return _FREE if is_local or is_gift else quote
+    return is_local or is_gift
 
 
 def assumed_nano_usd(spend: Spend, config: Config) -> int:
     """What limits in dollars are charged for a plain call to an unknown model."""
-    cost = _assumed_quote(config.unknown_models.rates).priced(spend, _PLAIN).cost_nano_usd
+    cost = _assumed_quote(config.unknown_models.rates).priced(spend, PLAIN).cost_nano_usd
     return _unpriced(spend, cost, config).assumed_nano_usd
 
 
@@ -119,11 +124,11 @@ def _parts(use: ModelUse) -> list[tuple[Call, Terms]]:
     spend = Spend() if use.usage is None else read_usage(use.usage)
     if use.context_tokens and not spend.billed_tokens:
         spend = Spend(input_tokens=use.context_tokens, output_tokens=tokens)
-        return [(Call(spend, False, True, model, True, provider), _PLAIN)]
+        return [(Call(spend, False, True, model, True, provider), PLAIN)]
     spend.tokens = tokens
     call = Call(spend, counted, use.usage is not None, model, use.estimated, provider)
     if use.usage is None:
-        return [(call, _PLAIN)]
+        return [(call, PLAIN)]
     terms = terms_of(use.usage)
     parts = [(call, terms)]
     for usage in side_usages(use.usage):

@@ -4,7 +4,6 @@ import re
 import time
 from collections.abc import Iterable
 from fractions import Fraction
-from itertools import accumulate, pairwise
 from typing import Final
 
 from msgspec import Struct, structs
@@ -34,7 +33,11 @@ class Quote(Struct, frozen=True, gc=False):
 
     @property
     def is_free(self) -> bool:
-        return all(_is_free(rates) for tariff in self.tariffs for rates in tariff.rates)
+        for tariff in self.tariffs:
+            for rates in tariff.rates:
+                if not _is_free(rates):
+                    return False
+        return True
 
     def priced(self, spend: Spend, terms: Terms, unix_seconds: float | None = None) -> Spend:
         """`spend` with its cost. If it sums several calls, their mean prompt chooses the rates."""
@@ -43,13 +46,17 @@ class Quote(Struct, frozen=True, gc=False):
         if terms.is_us_only:
             factor *= US_ONLY_FACTOR
         hour_writes = min(spend.hour_cache_write_tokens, spend.cache_write_tokens)
-        per_million = (
-            _of_kind("input", spend.input_tokens, rates, terms),
-            _of_kind("cache_read", spend.cache_read_tokens, rates, terms),
+        per_million = [
+            spend.input_tokens * rates.input,
+            spend.cache_read_tokens * rates.cache_read,
             (spend.cache_write_tokens - hour_writes) * rates.cache_write
             + hour_writes * rates.hour_cache_write,
-            _of_kind("output", spend.output_tokens, rates, terms),
-        )
+            spend.output_tokens * rates.output,
+        ]
+        if terms.special:
+            per_million[0] = _of_kind("input", spend.input_tokens, rates, terms)
+            per_million[1] = _of_kind("cache_read", spend.cache_read_tokens, rates, terms)
+            per_million[3] = _of_kind("output", spend.output_tokens, rates, terms)
         parts = scaled(per_million, factor.numerator, _MILLION * factor.denominator)
         fees = calls * rates.call_nano_usd
         if terms.web_searches and not _is_free(rates):
@@ -91,8 +98,12 @@ def own_quote(section: PriceSection, model: str = "", listed: Model | None = Non
 
 def scaled(amounts: Iterable[int], times: int, divisor: int) -> list[int]:
     """Whole numbers, rounded so that they add up to the rounded total."""
-    sums = ((each * times + divisor // 2) // divisor for each in accumulate(amounts, initial=0))
-    return [after - before for before, after in pairwise(sums)]
+    parts, total, given = [], divisor // 2, 0
+    for amount in amounts:
+        total += amount * times
+        parts.append(part := total // divisor - given)
+        given += part
+    return parts
 
 
 def with_cost(spend: Spend, nano_usd: int, parts: list[int]) -> Spend:

@@ -1,6 +1,7 @@
 """What a usage object says of a call's price, beyond its four counts of tokens."""
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import Final
 
 from msgspec import Struct
@@ -28,6 +29,11 @@ _GEMINI_DETAILS: Final = (
     ("promptTokensDetails", "cacheTokensDetails", "candidatesTokensDetails", "tokenCount"),
     ("prompt_tokens_details", "cache_tokens_details", "candidates_tokens_details", "token_count"),
 )
+# A usage object with none of these has no special tokens.
+_SPECIAL_KEYS: Final = frozenset(
+    chain(*_OPENAI_DETAILS, *_GEMINI_DETAILS, ("reasoning_tokens", "citation_tokens"))
+)
+_COST_KEYS: Final = frozenset(("is_byok", "cost", "cost_in_usd_ticks", "estimated_cost"))
 
 
 class Terms(Struct, frozen=True, gc=False):
@@ -38,19 +44,24 @@ class Terms(Struct, frozen=True, gc=False):
     special: dict[str, int] = {}
 
 
+PLAIN: Final = Terms()
+
+
 def terms_of(usage: Usage) -> Terms:
-    stated = (usage[key] for key in _MODE_KEYS if isinstance(usage.get(key), str))
-    modes = (mode.lower().removeprefix("on_demand_") for mode in stated)
-    return Terms(
-        mode=next((mode for mode in modes if mode in _MODES), None),
-        is_us_only=usage.get("inference_geo") == "us",
-        web_searches=max(count_at(usage, *path) for path in _WEB_SEARCHES),
-        special={kind: count for kind, count in _special_tokens(usage) if count > 0},
-    )
+    web_searches = 0
+    for path in _WEB_SEARCHES:
+        if path[0] in usage:
+            web_searches = max(web_searches, count_at(usage, *path))
+    special = PLAIN.special
+    if not _SPECIAL_KEYS.isdisjoint(usage):
+        special = {kind: count for kind, count in _special_tokens(usage) if count > 0}
+    return Terms(_mode(usage), usage.get("inference_geo") == "us", web_searches, special)
 
 
 def stated_nano_usd(usage: Usage) -> int | None:
     """The provider's own price for the whole request, as OpenRouter, xAI and others give it."""
+    if _COST_KEYS.isdisjoint(usage):
+        return None
     if usage.get("is_byok") is True:
         upstream = _nano_usd(value_at(usage, "cost_details", "upstream_inference_cost"))
         return upstream + router_fee_nano_usd(usage) if upstream else None
@@ -69,7 +80,9 @@ def router_fee_nano_usd(usage: Usage) -> int:
 def side_usages(usage: Usage) -> list[Usage]:
     """Those of Anthropic's `iterations` that are billed, and that the outer counts leave out."""
     listed = usage.get("iterations")
-    steps = [each for each in listed if isinstance(each, dict)] if isinstance(listed, list) else []
+    if not isinstance(listed, list):
+        return []
+    steps = [each for each in listed if isinstance(each, dict)]
     has_fallen_back = any(step.get("type") == "fallback_message" for step in steps)
     return [
         step
@@ -78,6 +91,15 @@ def side_usages(usage: Usage) -> list[Usage]:
         # A model that declined is paid only if it had begun to answer.
         or (has_fallen_back and step.get("type") == "message" and count_at(step, "output_tokens"))
     ][:MAX_SIDE_CALLS]
+
+
+def _mode(usage: Usage) -> str | None:
+    for key in _MODE_KEYS:
+        if key in usage and isinstance(stated := usage[key], str):
+            mode = stated.lower().removeprefix("on_demand_")
+            if mode in _MODES:
+                return mode
+    return None
 
 
 def _special_tokens(usage: Usage) -> Iterator[tuple[str, int]]:

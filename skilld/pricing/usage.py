@@ -45,7 +45,8 @@ def read_usage(usage: Usage) -> Spend:
         ValueError: the shape is unknown, or a count is not a whole number from 0 to 10**12.
     """
     spend = _counters(usage)
-    spend.hour_cache_write_tokens = min(hour_cache_write_tokens(usage), spend.cache_write_tokens)
+    if written := spend.cache_write_tokens:
+        spend.hour_cache_write_tokens = min(hour_cache_write_tokens(usage), written)
     return spend
 
 

@@ -13,7 +13,11 @@ from skilld.model import Outcome
 
 def runs(board: Board, turn: Turn) -> list[Run]:
     """The live ones, from the turn's own upwards. Only the last can be queued."""
-    return [run for frame in turn.frames if (run := board.live(frame.run or ""))]
+    live = []
+    for frame in turn.frames:
+        if (run := board.runs.get(frame.run or "")) and run.state != "done":
+            live.append(run)
+    return live
 
 
 def active(board: Board, turn: Turn) -> Run | None:
@@ -27,11 +31,12 @@ def active(board: Board, turn: Turn) -> Run | None:
 
 def heed_stops(board: Board, turn: Turn) -> None:
     """A stop of any of its runs stops the whole turn, unless a fork is doing that run's work."""
-    if turn.stop is None:
-        stops = (run.stop for run in runs(board, turn) if run.stop and not has_fork(board, run))
-        turn.stop = next(stops, None)
-        if turn.stop is not None:
+    for frame in turn.frames if turn.stop is None else ():
+        run = board.runs.get(frame.run or "")
+        if run and run.stop and run.state != "done" and not has_fork(board, run):
+            turn.stop = run.stop
             board.touch_turn(turn)
+            return
 
 
 def has_fork(board: Board, run: Run) -> bool:

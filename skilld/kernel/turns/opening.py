@@ -61,7 +61,9 @@ def let_go_of_children(board: Board, turn: Turn) -> None:
     finds its run ended, and goes on beside the turn.
     """
     for run in frames.runs(board, turn):
-        for child in [board.runs[child] for child in run.children if run.awaited_children]:
+        for child in (
+            tuple(map(board.runs.__getitem__, run.children)) if run.awaited_children else ()
+        ):
             if child.detached or child.state == "done" or child.turn == turn.id:
                 continue
             if subagent := board.turns.get(child.turn or ""):

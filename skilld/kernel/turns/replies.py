@@ -56,9 +56,9 @@ def last_run(board: Board, turn: Turn) -> str:
 def completed(board: Board, turn: Turn, answer: TurnAnswer, key: str | None) -> TurnAnswer:
     """Add how the turn stands, and what the model is to be told once."""
     answer.run = answer.run or last_run(board, turn) or None
-    answer.skills = tuple(
-        TurnSkill(frame.name, frame.is_pasted) for frame in turn.frames[1:] if not frame.is_withheld
-    )
+    for frame in turn.frames[1:]:
+        if not frame.is_withheld:
+            answer.skills += (TurnSkill(frame.name, frame.is_pasted),)
     answer.deferred = turn.deferred
     if answer.verdict == "wait":
         return answer

@@ -1,5 +1,6 @@
 """Takes in what a turn has done since the daemon last heard from it, in the order given."""
 
+from operator import attrgetter
 from typing import Final
 
 from skilld.kernel import amounts, budgets, charges, progress
@@ -36,21 +37,20 @@ def take(board: Board, turn: Turn, report: Report) -> None:
     board.remember(kind, turn.id, report.key)
     frames.catch_up(board, turn)
     run = frames.active(board, turn)
-    match report:
-        case Used():
-            _charge(board, turn, run, report)
-        case Returned() if run is not None:
-            charges.charge(board, run, Charge(run.id, result=report.result))
-        case CalledTool() if run is not None:
-            note_work(board, turn)
-            progress.note_tool(board, run, report.tool)
-            budgets.book(board, run, Spend(tool_calls=1))
-            board.touch(run)
-            budgets.stop_overdrawn(board, board.payers(run))
-        case Loaded() if turn.stop is None:
-            frames.load(board, turn, report.skill)
-        case Done() if turn.stop is None:
-            frames.finish_skill(board, turn, report.outcome)
+    if type(report) is Used:
+        _charge(board, turn, run, report)
+    elif type(report) is Returned and run is not None:
+        charges.watch_for_loop(board, run, report.result)
+    elif type(report) is CalledTool and run is not None:
+        note_work(board, turn)
+        progress.note_tool(board, run, report.tool)
+        budgets.book(board, run, Spend(tool_calls=1))
+        board.touch(run)
+        budgets.stop_overdrawn(board, board.payers(run))
+    elif type(report) is Loaded and turn.stop is None:
+        frames.load(board, turn, report.skill)
+    elif type(report) is Done and turn.stop is None:
+        frames.finish_skill(board, turn, report.outcome)
     settle(board)
 
 
@@ -72,23 +72,24 @@ def _charge(board: Board, turn: Turn, run: Run | None, report: Used) -> None:
         note_work(board, turn)
     if report.asked is not None and not board.is_repeat("model", turn.id, report.asked):
         board.effects.append(Ungoverned(report.call.spend, turn.place.job))
-    # Should the request for the call still be on its way, it must not count it again.
-    board.remember("model", turn.id, report.asked)
+        # Should the request for the call still be on its way, it must not count it again.
+        board.remember("model", turn.id, report.asked)
     call = _call_of(turn, report)
     ids = [call.run] if call else []
     ids += [run.id] if run else [frame.run or "" for frame in reversed(turn.frames)]
-    payer_id = next((each for each in ids if board.live(each) or board.endings.get(each)), None)
-    if payer_id is None:
+    for payer_id in ids:
+        if payer := board.live(payer_id) or board.endings.get(payer_id):
+            break
+    else:
         charges.charge_unowned(board, turn.place, report.call)
         return
     event = Charge(payer_id, report.call, retry_after_ms=report.retry_after_ms)
     event.is_overtaken = report.call.is_side  # It must not use up another call's permit.
     if call is not None:
-        later = turn.calls[turn.calls.index(call) + 1 :]
-        event.is_overtaken = call.is_reported or any(other.run == call.run for other in later)
+        later = () if call is turn.calls[-1] else turn.calls[turn.calls.index(call) + 1 :]
+        event.is_overtaken = call.is_reported or call.run in map(attrgetter("run"), later)
         call.is_reported = True
         board.touch_turn(turn)
-    payer = board.find(payer_id)
     charges.charge(board, payer, event)
     top = turn.frames[-1]
     if call is None and run is not None and not (top.is_withheld or board.live(top.run or "")):
@@ -104,5 +105,9 @@ def _call_of(turn: Turn, report: Used) -> ModelCall | None:
     if report.call.is_side:
         return None
     if report.asked is not None:
-        return next((call for call in turn.calls if call.key == report.asked), None)
-    return next((call for call in turn.calls[-1:] if not call.is_reported), None)
+        for call in turn.calls:
+            if call.key == report.asked:
+                return call
+    elif turn.calls and not turn.calls[-1].is_reported:
+        return turn.calls[-1]
+    return None

@@ -6,7 +6,6 @@ from skilld.kernel import answers, budgets, dollars, permits
 from skilld.kernel.board import Board
 from skilld.kernel.dispatch import settle
 from skilld.kernel.events import Checkpoint
-from skilld.kernel.run import Run
 from skilld.kernel.turns import frames, opening, replies, reports, unseen
 from skilld.kernel.turns.events import AskModel, AskTool, EndTurn, PollTurn, TurnEvent
 from skilld.kernel.turns.state import Turn
@@ -15,7 +14,7 @@ from skilld.model import Answer, TurnAnswer
 
 def ask(board: Board, event: TurnEvent) -> TurnAnswer:
     turn = opening.restate(board, event.turn)
-    if isinstance(turn, Run):
+    if not isinstance(turn, Turn):
         return replies.unheard(answers.standing(board, turn))
     if turn.stop is None and turn.id not in board.turns:
         return replies.OVER
@@ -25,14 +24,13 @@ def ask(board: Board, event: TurnEvent) -> TurnAnswer:
     key, said = turn.said or (None, None)
     if said and key == event.key and (turn.stop is None or said.verdict in ("wrap_up", "stop")):
         return structs.replace(said)
-    match event:
-        case AskModel():
-            answer = _before_model(board, turn, event)
-        case AskTool():
-            answer = _before_tool(board, turn, event)
-        case _:
-            assert isinstance(event, PollTurn)
-            answer = _poll(board, turn, event)
+    if type(event) is AskModel:
+        answer = _before_model(board, turn, event)
+    elif type(event) is AskTool:
+        answer = _before_tool(board, turn, event)
+    else:
+        assert type(event) is PollTurn
+        answer = _poll(board, turn, event)
     return replies.completed(board, turn, answer, event.key)
 
 
@@ -76,8 +74,7 @@ def _before_model(board: Board, turn: Turn, event: AskModel) -> TurnAnswer:
 def _before_tool(board: Board, turn: Turn, event: AskTool) -> TurnAnswer:
     reports.note_work(board, turn)
     is_counted = event.tool is None or board.is_repeat("tool", turn.id, event.key)
-    name = event.load.name if event.load else ""
-    is_asked_again = name in turn.refusals or ((frame := turn.frame(name)) and frame.is_withheld)
+    is_asked_again = event.load is not None and turn.awaits(event.load.name)
     if is_counted and is_asked_again:
         return _load(board, turn, event)
     answer = _checkpoint(board, turn, None if is_counted else Checkpoint("", True, name=event.tool))

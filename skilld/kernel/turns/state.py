@@ -109,6 +109,11 @@ class Turn(Struct, eq=False, omit_defaults=True, gc=False):
     def frame(self, name: str) -> Frame | None:
         return next((frame for frame in self.frames if frame.name == name), None)
 
+    def awaits(self, skill: str) -> bool:
+        """Whether the model has asked for the skill, and has yet to get it or its refusal."""
+        frame = self.frame(skill)
+        return skill in self.refusals or (frame is not None and frame.is_withheld)
+
     def note(self, text: str) -> None:
         if text not in self.notes and len(self.notes) < MAX_NOTES:
             self.notes += (text,)
