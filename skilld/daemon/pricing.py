@@ -16,7 +16,6 @@ from skilld.kernel.events import Price
 from skilld.model import Call, Spend
 from skilld.pricing.calls import assumed_nano_usd, price_call, quote_for
 from skilld.pricing.prices import Prices, doubtful_rates
-from skilld.pricing.terms import PLAIN
 from skilld.protocol import ProtocolError, turns
 from skilld.text import plain
 
@@ -95,14 +94,12 @@ class Pricing:
         if params.model:
             # The rates can be built while the model answers, so that its charge need not wait.
             self._needed.set()
-            guess = Spend(input_tokens=params.context_tokens, output_tokens=tokens)
             if quote is not None:
-                reservation["cost_nano_usd"] = quote.priced(guess, PLAIN).cost_nano_usd
+                reservation["cost_nano_usd"] = quote.plain_nano_usd(params.context_tokens, tokens)
             elif self._knows_all:
-                reservation["cost_nano_usd"], price = (
-                    assumed_nano_usd(guess, self._config),
-                    "unknown",
-                )
+                guess = Spend(input_tokens=params.context_tokens, output_tokens=tokens)
+                reservation["cost_nano_usd"] = assumed_nano_usd(guess, self._config)
+                price = "unknown"
         return reservation, price
 
     def call_if_any(self, params: protocol.Call, unix_seconds: float | None = None) -> Call | None:

@@ -37,26 +37,28 @@ def price_call(
     """
     if use.asked_model and _is_priced_as_asked(use, prices):
         use = structs.replace(use, model=use.asked_model)
-    parts = _parts(use)
-    quotes = [quote_for(call.model, call.provider, prices, config) for call, _ in parts]
-    assumed = _assumed_quote(config.unknown_models.rates)
-    calls = [call for call, _ in parts]
-    if calls[0].has_usage:
-        for (call, terms), quote in zip(parts, quotes, strict=True):
-            call.spend = (quote or assumed).priced(call.spend, terms, unix_seconds)
+    calls, quotes = [], []
+    for call, terms in _parts(use):
+        calls.append(call)
+        quotes.append(quote := quote_for(call.model, call.provider, prices, config))
+        if call.has_usage:
+            call.spend = (quote or _assumed(config)).priced(call.spend, terms, unix_seconds)
     if (whole := _whole_price(use, quotes)) is not None:
         _share_out(whole, calls)
     elif calls[0].has_usage:
-        for call, quote in zip(calls, quotes, strict=True):
-            if quote is None:
-                call.spend = _unpriced(call.spend, call.spend.cost_nano_usd, config)
+        for index, call in enumerate(calls):
+            if quotes[index] is None:
+                cost, call.spend = call.spend.cost_nano_usd, with_cost(call.spend, 0, [0] * 4)
+                _unprice(call.spend, cost, config)
         if use.usage is not None and quotes[0] is not None and not quotes[0].is_own:
             calls[0].spend.cost_nano_usd += router_fee_nano_usd(use.usage)
     elif quotes[0] is None or not quotes[0].is_free:
         # A bare count has no price. If it names a model, limits take it all for output.
-        guess = Spend(output_tokens=calls[0].spend.tokens if use.model else 0)
-        cost = (quotes[0] or assumed).priced(guess, PLAIN, unix_seconds).cost_nano_usd
-        calls[0].spend = _unpriced(calls[0].spend, cost, config)
+        cost = 0
+        if use.model:
+            rates = quotes[0] or _assumed(config)
+            cost = rates.plain_nano_usd(0, calls[0].spend.tokens, unix_seconds)
+        _unprice(calls[0].spend, cost, config)
     for call in calls if use.subscription else ():
         call.spend = call.spend.covered()
     calls[0].side_calls = tuple(calls[1:])
@@ -108,8 +110,12 @@ def _costs_nothing(model: str | None, provider: str | None, local: tuple[str, ..
 
 def assumed_nano_usd(spend: Spend, config: Config) -> int:
     """What limits in dollars are charged for a plain call to an unknown model."""
-    cost = _assumed_quote(config.unknown_models.rates).priced(spend, PLAIN).cost_nano_usd
-    return _unpriced(spend, cost, config).assumed_nano_usd
+    is_counted = spend.billed_tokens and config.unknown_models.action != "pass"
+    return _assumed(config).priced(spend, PLAIN).cost_nano_usd if is_counted else 0
+
+
+def _assumed(config: Config) -> Quote:
+    return _assumed_quote(config.unknown_models.rates)
 
 
 def _is_priced_as_asked(use: ModelUse, prices: Prices) -> bool:
@@ -175,9 +181,7 @@ def _share_out(nano_usd: int, calls: list[Call]) -> None:
         call.spend = with_cost(spend, share, scaled(kinds, share, spend.cost_nano_usd or 1))
 
 
-def _unpriced(spend: Spend, assumed_nano_usd: int, config: Config) -> Spend:
-    spend = with_cost(spend, 0, [0] * 4)
+def _unprice(spend: Spend, assumed_nano_usd: int, config: Config) -> None:
     if spend.billed_tokens:
         spend.unpriced_calls = 1
         spend.assumed_nano_usd = 0 if config.unknown_models.action == "pass" else assumed_nano_usd
-    return spend

@@ -63,6 +63,12 @@ class Quote(Struct, frozen=True, gc=False):
             fees += terms.web_searches * (rates.web_search_nano_usd or WEB_SEARCH_NANO_USD)
         return with_cost(spend, sum(parts) + fees, parts)
 
+    def plain_nano_usd(self, prompt: int, output: int, unix_seconds: float | None = None) -> int:
+        """The cost of one call of so many tokens, with nothing cached and on no special terms."""
+        rates = _rates_for(self.tariffs, prompt, unix_seconds)
+        per_million = prompt * rates.input + output * rates.output
+        return (per_million + _MILLION // 2) // _MILLION + rates.call_nano_usd
+
     def _rates(
         self, mode: str | None, prompt_tokens: int, unix_seconds: float | None
     ) -> tuple[Rates, Fraction | int]:
