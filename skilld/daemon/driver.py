@@ -4,8 +4,9 @@ import contextlib
 import logging
 import math
 import time
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterator
-from typing import Final
+from typing import Any, Final
 
 import trio
 
@@ -47,7 +48,7 @@ class Driver:
     """Nothing here awaits, so steps never interleave. One commit covers every event before it.
 
     Attributes:
-        observers: each is given every effect but answers and wake-ups, once it is committed.
+        observers: by the type of effect that each is given, once it is committed.
         on_woken: each is given the id of a run whose standing may have changed.
         on_commit: each is called after every commit, and told whether it wrote anything.
         unix_offset_ms: the Unix time less the kernel's, as of the last event.
@@ -55,10 +56,11 @@ class Driver:
 
     def __init__(self, kernel: Kernel, store: Store) -> None:
         self.kernel, self.board, self.store = kernel, kernel.board, store
-        self.observers: list[Callable[[Effect], None]] = []
+        self.observers: defaultdict[type[Effect], list[Callable[[Any], None]]] = defaultdict(list)
         self.on_woken: list[Callable[[str], None]] = []
         self.on_commit: list[Callable[[bool], None]] = []
         self.unix_offset_ms = 0
+        # Whoever caught the first error, the board stays unfit to use.
         self._broken: Exception | None = None
         self._clock = trio.lowlevel.current_clock()
         self._epoch_ms = self.board.now_ms - int(self._clock.current_time() * 1000)
@@ -92,7 +94,8 @@ class Driver:
 
     def survive(self, what: str, error: Exception) -> None:
         """Log a fault of the shell, which costs only `what`. A broken invariant is raised again."""
-        self._check()
+        if self._broken is not None:
+            raise BrokenInvariantError from self._broken
         log.error("Could not %s. The daemon goes on.", what, exc_info=error)
 
     @contextlib.contextmanager
@@ -131,7 +134,8 @@ class Driver:
         self.commit()
 
     def commit(self) -> None:
-        self._check()
+        if self._broken is not None:
+            raise BrokenInvariantError from self._broken
         while self._woken:
             woken, self._woken = self._woken, {}
             for run in woken:
@@ -149,15 +153,15 @@ class Driver:
             callback(wrote)
         if self._effects:
             effects, self._effects = self._effects, []
-            for observer in self.observers:
-                for effect in effects:
+            for effect in effects:
+                for observer in self.observers[type(effect)]:
                     try:
                         observer(effect)
                     except Exception as error:
                         self.survive("pass on what happened", error)
         if backlog.is_behind(self.board):
             self._wake_by(self.board.now_ms)
-        elif (next_ms := self.board.timers.next_ms) is not None:
+        elif (next_ms := self.board.timers.next_ms) is not None and next_ms < self._alarm_ms:
             self._wake_by(next_ms)
         if self.board.provider_waiters or self.board.room_waiters or self.board.parked:
             self._wake_by(self.board.now_ms + REAL_TIME_MS)
@@ -179,8 +183,9 @@ class Driver:
 
     def _keep_real_time(self, now_ms: int) -> None:
         unix_seconds, windows = time.time(), self._windows
-        is_current = windows.start_seconds <= unix_seconds < windows.end_seconds
-        if self.board.caps.sections and not is_current:
+        if self.board.caps.sections and not (
+            windows.start_seconds <= unix_seconds < windows.end_seconds
+        ):
             self._windows = windows_at(unix_seconds, self.config)
             self._handle(self._windows.calendar, now_ms)
         unix_offset_ms = int(unix_seconds * 1000) - now_ms
@@ -189,7 +194,8 @@ class Driver:
             self._handle(RealTime(unix_offset_ms), now_ms)
 
     def _handle(self, event: Event, now_ms: int) -> Answer | TurnAnswer | None:
-        self._check()
+        if self._broken is not None:
+            raise BrokenInvariantError from self._broken
         try:
             effects = self.kernel.handle(event, now_ms)
         except UnknownRunError:
@@ -197,14 +203,6 @@ class Driver:
         except Exception as error:
             self._broken = error
             raise BrokenInvariantError from error
-        return self._sort(effects)
-
-    def _check(self) -> None:
-        """Whoever caught the first error, the board stays unfit to use."""
-        if self._broken is not None:
-            raise BrokenInvariantError from self._broken
-
-    def _sort(self, effects: list[Effect]) -> Answer | TurnAnswer | None:
         # An `isinstance` that fails takes five times as long on msgspec's classes.
         for effect in effects:
             if type(effect) is Answer or type(effect) is TurnAnswer:

@@ -16,7 +16,7 @@ from skilld.daemon.driver import Driver
 from skilld.daemon.rpc import awaited
 from skilld.daemon.slices import json_array, slices
 from skilld.kernel import views
-from skilld.kernel.events import Effect, Ended
+from skilld.kernel.events import Ended
 from skilld.kernel.run import Run
 from skilld.protocol.status import RunStatus
 from skilld.report.subtrees import Subtrees
@@ -32,7 +32,7 @@ class StatusMethod:
         # However many ask at once, an agent's request waits for one slice.
         self._one_at_a_time = trio.Lock()
         self._subtrees = Subtrees()
-        driver.observers.append(self._observe)
+        driver.observers[Ended].append(lambda ended: self._subtrees.add(ended.record))
 
     def rows(self, runs: Iterable[Run]) -> list[RunStatus]:
         """The rows of those that are still live."""
@@ -43,10 +43,6 @@ class StatusMethod:
         for row in rows:
             row.ended_below = self._subtrees.below(row.run)
         return rows
-
-    def _observe(self, effect: Effect) -> None:
-        if type(effect) is Ended:
-            self._subtrees.add(effect.record)
 
     async def _status(self, _: protocol.Params) -> object:
         board = self._driver.board

@@ -16,7 +16,7 @@ import trio
 
 from skilld.daemon.driver import Driver
 from skilld.errors import SkilldError
-from skilld.kernel.events import Effect, Ended
+from skilld.kernel.events import Ended
 from skilld.ledger import reader
 from skilld.ledger.conversion import as_record
 from skilld.ledger.reader import Line
@@ -89,16 +89,16 @@ class TodaysSpend:
     async def keep(self, driver: Driver) -> None:
         """Count the ledger up to this instant and each run that ends after it, until cancelled."""
         driver.commit()
-        driver.observers.append(self._observe)
+        driver.observers[Ended].append(self._observe)
         try:
             await self._read(driver.store.folder)
             await trio.sleep_forever()
         finally:
-            driver.observers.remove(self._observe)
+            driver.observers[Ended].remove(self._observe)
 
-    def _observe(self, effect: Effect) -> None:
+    def _observe(self, effect: Ended) -> None:
         # Spooled work can be days old.
-        if isinstance(effect, Ended) and datetime.fromisoformat(effect.record.t) >= self._midnight:
+        if datetime.fromisoformat(effect.record.t) >= self._midnight:
             self._count(effect.record)
             if effect.record.source != "late":
                 self._endings.appendleft(effect.record)

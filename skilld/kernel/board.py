@@ -14,7 +14,7 @@ from skilld.kernel.events import Effect, UnknownRunError
 from skilld.kernel.paths import PathIndex
 from skilld.kernel.providers import Providers
 from skilld.kernel.queue import CallQueue, PathQueue, Sorted, WaitQueue, victim_order
-from skilld.kernel.recent import Recent
+from skilld.kernel.recent import Changes, Recent
 from skilld.kernel.run import MAX_STORY_LINES, Ending, JobRecord, Room, Run
 from skilld.kernel.score import Habits, Score
 from skilld.kernel.timers import Timers
@@ -64,6 +64,7 @@ class Board(Struct, eq=False):
     providers: Providers = field(default_factory=Providers)
     changed: dict[str, Run | None] = {}
     changed_turns: dict[str, Turn | None] = {}
+    changed_recents: Changes = field(default_factory=lambda: Changes(dict))
     has_new_fleet: bool = False
     has_new_holds: bool = False
 
@@ -127,6 +128,8 @@ class Board(Struct, eq=False):
 
     def __post_init__(self) -> None:
         self.adopt(self.config)
+        for name, table in self.recents().items():
+            table.report_to(self.changed_recents, name)
 
     def adopt(self, config: Config) -> None:
         self.config = config

@@ -46,32 +46,20 @@ class Stored(Struct, omit_defaults=True):
 
 def take_changes(board: Board) -> Stored | None:
     """The runs in it are the board's own, so encode it before the next event."""
-    changes = Stored(
-        board.now_ms,
-        board.serial,
-        board.changed,
-        board.endings.changed,
-        board.keys.changed,
-        board.contexts.changed,
-        board.abandoned.changed,
-        board.caps.changed,
-        board.providers.changed,
-        _fleet(board) if board.has_new_fleet else None,
-        board.changed_turns,
-        board.closed_turns.changed,
-        board.deferred.changed,
-        board.jobs.changed,
-        (board.pauses, board.quotas) if board.has_new_holds else None,
-    )
-    has_totals = changes.accounts or changes.traffic or changes.fleet or changes.holds
-    has_memories = changes.endings or changes.keys or changes.contexts or changes.closed_turns
-    if not (changes.runs or changes.turns or has_memories or has_totals):
+    caps, providers = board.caps, board.providers
+    has_totals = caps.changed or providers.changed or board.has_new_fleet or board.has_new_holds
+    if not (board.changed or board.changed_turns or board.changed_recents or has_totals):
         return None
-    board.changed, board.caps.changed, board.providers.changed = {}, {}, {}
-    board.changed_turns, board.has_new_fleet = {}, False
-    board.endings.changed, board.keys.changed, board.contexts.changed = {}, {}, {}
-    board.abandoned.changed, board.closed_turns.changed = {}, {}
-    board.deferred.changed, board.jobs.changed, board.has_new_holds = {}, {}, False
+    changes = Stored(board.now_ms, board.serial, board.changed)
+    changes.turns, board.changed, board.changed_turns = board.changed_turns, {}, {}
+    while board.changed_recents:
+        setattr(changes, *board.changed_recents.popitem())
+    if has_totals:
+        changes.accounts, changes.traffic = caps.changed, providers.changed
+        changes.fleet = _fleet(board) if board.has_new_fleet else None
+        changes.holds = (board.pauses, board.quotas) if board.has_new_holds else None
+        caps.changed, providers.changed = {}, {}
+        board.has_new_fleet = board.has_new_holds = False
     return changes
 
 

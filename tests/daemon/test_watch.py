@@ -21,6 +21,7 @@ from skilld.daemon.store import Store
 from skilld.daemon.todays_spend import MAX_SKILLS, OTHER_SKILLS, SpendBySkill
 from skilld.daemon.watch import MAX_SUBSCRIBERS, Watch
 from skilld.kernel.core import Kernel
+from skilld.kernel.events import Ended
 from skilld.protocol.subscription import Subscribe
 from tests.support.daemon import RpcError, eventually
 from tests.support.ledger_lines import append, encoded, line
@@ -150,10 +151,10 @@ async def test_watching_leaves_nothing_behind_and_a_new_day_starts_afresh(tmp_pa
     with closing(Store(tmp_path)) as store, ours, theirs:
         driver, outbox = Driver(Kernel(Config(timezone=zones[0])), store), Outbox()
         status = StatusMethod(driver, {})
-        standing = list(driver.observers)
+        standing = list(driver.observers[Ended])
         subscribe = Watch(driver, nursery, status, list).methods["subscribe"].handle
         connection = Connection(ours, 0, Splitter(UnfinishedLines()), outbox, nursery)
-        assert (driver.observers, nursery.child_tasks) == (standing, set())
+        assert (driver.observers[Ended], nursery.child_tasks) == (standing, set())
 
         async def tokens_today():
             while True:
@@ -167,9 +168,9 @@ async def test_watching_leaves_nothing_behind_and_a_new_day_starts_afresh(tmp_pa
         assert await tokens_today() == 5
         driver.configure(Config(timezone=zones[1]))
         assert await tokens_today() == 0
-        assert len(driver.observers) == len(standing) + 1
+        assert len(driver.observers[Ended]) == len(standing) + 1
 
         await connection.on_close.pop()()
         while nursery.child_tasks:
             await trio.sleep(0.01)
-        assert driver.observers == standing
+        assert driver.observers[Ended] == standing

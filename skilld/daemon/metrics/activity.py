@@ -7,8 +7,8 @@ from typing import Final
 
 from skilld.daemon.metrics.families import Distribution, Family, Histogram, Labels
 from skilld.daemon.metrics.labels import Labeller
-from skilld.kernel.events import Effect, Ended, Spent, Waited
-from skilld.model import NANO_PER_USD, Record, Spend
+from skilld.kernel.events import Ended, Spent, Waited
+from skilld.model import NANO_PER_USD, Spend
 
 BY_SKILL: Final = ("skill", "tier", "profile")
 BY_MODEL: Final = ("model", "origin", "tier", "profile")
@@ -44,15 +44,36 @@ class Activity:
         self._lock_waits = Histogram(*WAIT_BOUNDS)
         self._requests = Histogram(*REQUEST_BOUNDS)
 
-    def observe(self, effect: Effect) -> None:
-        if type(effect) is Spent:
-            self._spent(effect)
-        elif type(effect) is Waited:
-            waits = self._lock_waits if effect.for_lock else self._queue_waits
-            waiter = (effect.origin, self._labeller.profile(effect.profile))
-            waits.observe(waiter, effect.wait_ms / 1000)
-        elif type(effect) is Ended and effect.record.source != "late":
-            self._ended(effect.record)
+    def spent(self, spent: Spent) -> None:
+        labeller, spend = self._labeller, spent.spend
+        self._by_skill[labeller.skill(spent.skill, spent.tier, spent.profile)].add(spend)
+        if spend.tokens or spend.cost_nano_usd or spend.unpriced_calls:
+            self._by_job[labeller.job(spent.job, spent.host, spent.tier, spent.profile)].add(spend)
+        if spend.cost_nano_usd or spend.output_tokens or spend.prompt_tokens:
+            labels = labeller.model(spent.model, spent.origin, spent.tier, spent.profile)
+            self._by_model[labels].add(spend)
+
+    def waited(self, waited: Waited) -> None:
+        waits = self._lock_waits if waited.for_lock else self._queue_waits
+        waiter = (waited.origin, self._labeller.profile(waited.profile))
+        waits.observe(waiter, waited.wait_ms / 1000)
+
+    def ended(self, ended: Ended) -> None:
+        record = ended.record
+        if record.source == "late":
+            return
+        labels = self._labeller.skill(record.skill, record.tier, record.profile)
+        self._runs[*labels, record.outcome] += 1
+        self._wall_ms[labels] += record.wall_ms
+        if labels not in self._by_skill:
+            self._by_skill[labels] = Spend()
+        if record.outcome == "budget_exceeded":
+            limit = "cap" if record.reason == "cap_exceeded" else "budget"
+            self._budget_stops[*labels, limit, record.budget_field or "none"] += 1
+            job = self._labeller.job(record.job, record.host, record.tier, record.profile)
+            self._job_stops[job] += 1
+        if record.would_stop is not None:
+            self._would_stop[labels] += 1
 
     def handled(self, method: str, seconds: float) -> None:
         self._requests.observe((method,), seconds)
@@ -79,29 +100,6 @@ class Activity:
         yield Family(
             "skilld_request_errors_total", "JSON-RPC errors sent.", ("code",), dict(self._errors)
         )
-
-    def _spent(self, spent: Spent) -> None:
-        labeller, spend = self._labeller, spent.spend
-        self._by_skill[labeller.skill(spent.skill, spent.tier, spent.profile)].add(spend)
-        if spend.tokens or spend.cost_nano_usd or spend.unpriced_calls:
-            self._by_job[labeller.job(spent.job, spent.host, spent.tier, spent.profile)].add(spend)
-        if spend.cost_nano_usd or spend.output_tokens or spend.prompt_tokens:
-            labels = labeller.model(spent.model, spent.origin, spent.tier, spent.profile)
-            self._by_model[labels].add(spend)
-
-    def _ended(self, record: Record) -> None:
-        labels = self._labeller.skill(record.skill, record.tier, record.profile)
-        self._runs[*labels, record.outcome] += 1
-        self._wall_ms[labels] += record.wall_ms
-        if labels not in self._by_skill:
-            self._by_skill[labels] = Spend()
-        if record.outcome == "budget_exceeded":
-            limit = "cap" if record.reason == "cap_exceeded" else "budget"
-            self._budget_stops[*labels, limit, record.budget_field or "none"] += 1
-            job = self._labeller.job(record.job, record.host, record.tier, record.profile)
-            self._job_stops[job] += 1
-        if record.would_stop is not None:
-            self._would_stop[labels] += 1
 
     def _spend_by_skill(self) -> Iterator[Family]:
         for field, help in SKILL_COUNTS.items():

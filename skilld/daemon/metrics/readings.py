@@ -16,6 +16,7 @@ from skilld.daemon.metrics.labels import Labeller
 from skilld.daemon.metrics.limits import fleet_families, provider_families
 from skilld.daemon.service import Service
 from skilld.kernel.board import Board
+from skilld.kernel.events import Ended, Spent, Waited
 from skilld.protocol.checkup import CHECKS
 
 LIVE_STATES: Final = ("queued", "running", "calling", "blocked", "suspended")
@@ -32,7 +33,9 @@ def attach(service: Service) -> Callable[[], Awaitable[list[Family | Distributio
     """Start counting. The function returned copies every figure but the caps' at one instant."""
     driver, labeller = service.driver, Labeller()
     activity = Activity(labeller)
-    driver.observers.append(activity.observe)
+    driver.observers[Spent].append(activity.spent)
+    driver.observers[Waited].append(activity.waited)
+    driver.observers[Ended].append(activity.ended)
     service.rpc.on_handled, service.rpc.on_error = activity.handled, activity.failed
 
     async def read() -> list[Family | Distribution]:

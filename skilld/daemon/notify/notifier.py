@@ -15,7 +15,7 @@ from skilld.daemon.driver import Driver
 from skilld.daemon.notify.folding import Folding
 from skilld.daemon.notify.inert import inert
 from skilld.daemon.notify.through_apprise import APPRISE
-from skilld.kernel.events import Alert, Effect
+from skilld.kernel.events import Alert
 from skilld.model import EventName
 from skilld.text import plain
 from skilld.timestamps import timestamp
@@ -44,7 +44,7 @@ class Notifier:
         self._folding = Folding()
         self._has_folded = trio.Event()
         self._send, self._receive = trio.open_memory_channel[Alert](MAX_WAITING_ALERTS)
-        driver.observers.append(self._observe)
+        driver.observers[Alert].append(self.tell)
 
     async def run(self) -> None:
         async with trio.open_nursery() as nursery:
@@ -84,10 +84,6 @@ class Notifier:
                 post = {"urls": section.urls, "event": alert.event, "message": message}
                 nursery.start_soon(self._call, "urls", APPRISE, post)
         return list(self.faults.values())
-
-    def _observe(self, effect: Effect) -> None:
-        if type(effect) is Alert:
-            self.tell(effect)
 
     def _queue(self, alert: Alert) -> None:
         try:

@@ -7,7 +7,7 @@ import trio
 from skilld import figures
 from skilld.daemon.driver import Driver
 from skilld.daemon.notify.notifier import Notifier
-from skilld.kernel.events import Alert, Effect, Ungoverned
+from skilld.kernel.events import Alert, Ungoverned
 from skilld.model import NANO_PER_USD, Spend
 from skilld.text import counted
 
@@ -22,7 +22,7 @@ class UngovernedWork:
         self._spend = Spend()
         self._jobs: dict[str, None] = {}
         self._has_news = trio.Event()
-        driver.observers.append(self._observe)
+        driver.observers[Ungoverned].append(self._observe)
 
     async def run(self) -> None:
         while True:
@@ -32,8 +32,8 @@ class UngovernedWork:
             self._spend, self._jobs, self._has_news = Spend(), {}, trio.Event()
             self._notifier.tell(_alert(spend, jobs))
 
-    def _observe(self, effect: Effect) -> None:
-        if type(effect) is Ungoverned and effect.spend != Spend():
+    def _observe(self, effect: Ungoverned) -> None:
+        if effect.spend != Spend():
             self._spend.add(effect.spend)
             if effect.job is not None and len(self._jobs) < MAX_NAMED_JOBS:
                 self._jobs[effect.job] = None

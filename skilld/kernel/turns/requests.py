@@ -20,10 +20,10 @@ def ask(board: Board, event: TurnEvent) -> TurnAnswer:
         return replies.OVER
     for report in event.reports:
         reports.take(board, turn, report)
-    frames.heed_stops(board, turn)
-    key, said = turn.said or (None, None)
-    if said and key == event.key and (turn.stop is None or said.verdict in ("wrap_up", "stop")):
-        return structs.replace(said)
+    if turn.said is not None and turn.said[0] == event.key:
+        frames.heed_stops(board, turn)
+        if turn.stop is None or turn.said[1].verdict in ("wrap_up", "stop"):
+            return structs.replace(turn.said[1])
     if type(event) is AskModel:
         answer = _before_model(board, turn, event)
     elif type(event) is AskTool:
