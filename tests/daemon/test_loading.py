@@ -82,9 +82,9 @@ def test_observe_mode_changes_no_prompt_and_says_what_would_happen(sandbox):
 
 
 def test_an_oversized_meta_tier_is_logged_once_and_the_plan_is_measured(sandbox):
-    sandbox.skill("house", body="x" * 12_000)
+    sandbox.skill("house", body="x" * 20_000)
     daemon = sandbox.serve('skills.house.tier = "meta"', metrics=True)
     for lane in "12":
-        assert "house (3,000)" in daemon.call("plan", lane=lane)["warnings"][0]
-    assert sandbox.log.read_text().count("house (3,000)") == 1
-    assert scraped(sandbox).total("skilld_prompt_tokens", tier="meta", load="body") == 3000
+        assert "house (5,000)" in daemon.call("plan", lane=lane)["warnings"][0]
+    assert sandbox.log.read_text().count("house (5,000)") == 1
+    assert scraped(sandbox).total("skilld_prompt_tokens", tier="meta", load="body") == 5000
