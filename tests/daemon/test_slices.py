@@ -23,7 +23,11 @@ class Served:
 
     def __init__(self, service):
         self.service, self.effects, self._turns = service, Counter(), 0
-        service.driver.observers.append(lambda f: self.effects.update([(type(f), self._turns)]))
+        for kind in (Ended, Waited):
+            service.driver.observers[kind].append(self._count)
+
+    def _count(self, effect):
+        self.effects[type(effect), self._turns] += 1
 
     def before_io_wait(self, _timeout):
         self._turns += 1
