@@ -95,6 +95,7 @@ class AsyncRun(BaseRun):
         host_cost_usd: float | None = None,
         context_tokens: int | None = None,
         subscription: bool | None = None,
+        asked_model: str | None = None,
     ) -> None:
         # The call was paid for whether or not the task has been cancelled since.
         with self._loop.shield():
@@ -116,6 +117,7 @@ class AsyncRun(BaseRun):
                     host_cost_usd=host_cost_usd,
                     context_tokens=context_tokens,
                     subscription=subscription,
+                    asked_model=asked_model,
                 ),
             )
 

@@ -85,6 +85,7 @@ class Run(BaseRun):
         host_cost_usd: float | None = None,
         context_tokens: int | None = None,
         subscription: bool | None = None,
+        asked_model: str | None = None,
     ) -> None:
         """Record a call's spend: a count of `tokens`, or the provider's own `usage`."""
         steps = self._charge(
@@ -103,6 +104,7 @@ class Run(BaseRun):
             host_cost_usd=host_cost_usd,
             context_tokens=context_tokens,
             subscription=subscription,
+            asked_model=asked_model,
         )
         drive(self._link, steps)
 
