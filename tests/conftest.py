@@ -1,3 +1,4 @@
+import gc
 import http.server
 import json
 import os
@@ -7,8 +8,8 @@ import threading
 import pytest
 from hypothesis import HealthCheck, settings
 
-from skilld.pricing.prices import Prices
-from tests.support.daemon import scratch_sandbox
+from tests.support.daemon import Sandbox, scratch_sandbox
+from tests.support.forks import ForkingSandbox
 from tests.support.service_manager import standing_in
 
 settings.register_profile(
@@ -38,17 +39,10 @@ def _interruptible():
     signal.signal(signal.SIGINT, previous)
 
 
-@pytest.fixture(scope="session")
-def price_table(tmp_path_factory):
-    """The file of list prices, which takes a second to make, to copy into a state folder."""
-    folder = tmp_path_factory.mktemp("prices")
-    Prices(folder, {}).prepare()
-    return next(folder.glob("prices-*"))
-
-
 @pytest.fixture
-def sandbox():
-    with scratch_sandbox() as sandbox:
+def sandbox(request):
+    kind = Sandbox if request.node.get_closest_marker("integration") else ForkingSandbox
+    with scratch_sandbox(kind) as sandbox:
         yield sandbox
 
 
@@ -74,6 +68,10 @@ def receiver():
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server
         server.shutdown()
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or each full collection in a test walks everything that all of them import.
 
 
 def pytest_sessionfinish(session):

@@ -1,13 +1,13 @@
 """Follows docs/recipes.md: each test is named after a recipe, and must use all of its blocks."""
 
 import re
-import shutil
 import subprocess
 
 import pytest
 
 from tests.docs.pages import ROOT, anchor, blocks, sections
 from tests.support.daemon import PATIENCE_SECONDS, eventually, write_skill
+from tests.support.prices import store_price_table
 
 RECIPES = sections(ROOT / "docs/recipes.md")
 HOUR_MS = 3_600_000
@@ -40,9 +40,8 @@ class Reader:
 
 
 @pytest.fixture
-def reader(machine, price_table, request):
-    machine.state.mkdir(mode=0o700)
-    shutil.copy(price_table, machine.state)
+def reader(machine, request):
+    store_price_table(machine.state)
     reader = Reader(machine, RECIPES[recipe_of(request.node.name)])
     yield reader
     assert reader.blocks == []

@@ -1,19 +1,18 @@
 import json
-import shutil
 
 import pytest
 
 from skilld.cli.main import main
 from tests.history.transcripts import PRICES
+from tests.support.prices import store_price_table
 
 
 @pytest.fixture
-def box(sandbox, price_table, monkeypatch):
+def box(sandbox, monkeypatch):
     """A sandbox whose commands can run in this process, which is far quicker."""
     for name in ("HOME", "SKILLD_SOCKET", "SKILLD_STATE", "SKILLD_CONFIG"):
         monkeypatch.setenv(name, sandbox.env[name])
-    sandbox.state.mkdir(mode=0o700)
-    shutil.copy(price_table, sandbox.state)
+    store_price_table(sandbox.state)
     sandbox.config.write_text(PRICES)
     return sandbox
 

@@ -11,6 +11,7 @@ from skilld.cli.main import main
 from skilld.report import unskilled
 from tests.support.daemon import write_skill
 from tests.support.ledger_lines import append, line
+from tests.support.prices import store_price_table
 
 PRICES = """
 timezone = "UTC"
@@ -59,8 +60,8 @@ class Reports:
 
 
 @pytest.fixture
-def reports(tmp_path, capsys, price_table):
-    (tmp_path / price_table.name).symlink_to(price_table)
+def reports(tmp_path, capsys):
+    store_price_table(tmp_path)
     return Reports(tmp_path, capsys)
 
 

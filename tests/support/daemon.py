@@ -131,12 +131,15 @@ class Sandbox:
             self.metrics_port = free_port()
         flags = ["--metrics", f"127.0.0.1:{self.metrics_port}" if metrics else "off"]
         flags += [] if discover else ["--skills", str(self.library)]
-        options = {"env": self.env, "cwd": self.home, **options}
-        with self.log.open("ab") as log:
-            self.process = subprocess.Popen([*SKILLD, "serve", *flags], stderr=log, **options)
+        self.process = self._start(["serve", *flags], **options)
         wire = eventually(self._try_connect)
         wire.call("hello")
         return wire
+
+    def _start(self, words, **options):
+        options = {"env": self.env, "cwd": self.home, **options}
+        with self.log.open("ab") as log:
+            return subprocess.Popen([*SKILLD, *words], stderr=log, **options)
 
     def _try_connect(self):
         assert self.process.poll() is None, self.log.read_text()
@@ -157,7 +160,9 @@ class Sandbox:
     def frozen(self):
         """The daemon reads and answers nothing until the block ends."""
         self.process.send_signal(signal.SIGSTOP)
-        os.waitpid(self.process.pid, os.WUNTRACED)
+        # A forked daemon is not our child, and stops all the same before it reads again.
+        with contextlib.suppress(ChildProcessError):
+            os.waitpid(self.process.pid, os.WUNTRACED)
         try:
             yield
         finally:
@@ -181,13 +186,13 @@ class Sandbox:
 
 
 @contextlib.contextmanager
-def scratch_sandbox():
+def scratch_sandbox(kind=Sandbox):
     # pytest's own temporary paths can be longer than a socket's address may be.
     with (
         # What outlives a killed host may still write here.
         tempfile.TemporaryDirectory(
             "", "skilld-test-", "/tmp", ignore_cleanup_errors=True
         ) as folder,
-        contextlib.closing(Sandbox(os.path.realpath(folder))) as sandbox,
+        contextlib.closing(kind(os.path.realpath(folder))) as sandbox,
     ):
         yield sandbox
