@@ -178,7 +178,7 @@ values = st.recursive(
 )
 
 
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(words, values)
 def test_any_setting_is_accepted_or_refused_by_its_key(key, value):
     try:

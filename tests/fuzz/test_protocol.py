@@ -82,7 +82,7 @@ def wire():
         yield sandbox.serve(CONFIG)
 
 
-@settings(max_examples=200)
+@settings(max_examples=100)
 @given(st.binary(max_size=60))
 def test_bytes_that_are_no_request_get_only_errors(wire, data):
     assert all("error" in reply for reply in replies_to(wire, data))

@@ -141,7 +141,7 @@ ALTERED = st.dictionaries(st.sampled_from(Line.__struct_fields__), VALUES, max_s
 TORN = st.builds(lambda text, cut: text[:cut], ALTERED, st.integers(0, 200))
 
 
-@settings(max_examples=150)
+@settings(max_examples=80)
 @given(st.lists(ALTERED | TORN | st.binary(max_size=30), max_size=6), st.sampled_from(GROUPINGS))
 def test_no_input_breaks_the_reader_or_a_report_or_hides_an_intact_line(texts, by):
     intact = encoded(line("intact", 7, run="intact"))

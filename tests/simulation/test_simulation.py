@@ -17,10 +17,21 @@ from skilld.kernel import (
 from tests.simulation.history import RARE_PATHS, play
 
 HISTORIES = 600
+MIN_HISTORIES = 150
 
 
 def test_every_invariant_holds_and_every_rare_path_is_reached():
-    reached = sum(map(play, range(HISTORIES)), Counter())
+    unreached = set(RARE_PATHS)
+    for seed in range(HISTORIES):
+        unreached -= set(+play(seed))
+        if seed >= MIN_HISTORIES and not unreached:
+            break
+    assert unreached == set()
+
+
+@pytest.mark.integration
+def test_every_invariant_holds_in_many_more_histories():
+    reached = sum(map(play, range(HISTORIES, 3 * HISTORIES)), Counter())
     assert [path for path in RARE_PATHS if not reached[path]] == []
 
 
