@@ -1,3 +1,3 @@
 """skilld governs AI agents' skills as an operating system governs processes."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
