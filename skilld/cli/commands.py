@@ -5,12 +5,12 @@ Each is the module or package `skilld.cli.<name>`, with `configure(parser)` and 
 
 GROUPS: dict[str, dict[str, str]] = {
     "Start here": {
-        "setup": "Govern the agents on this machine. Run it again to repair or upgrade.",
+        "setup": "Govern this machine's agents. Run it again to repair or upgrade.",
         "status": "Show today, the month, caps, recent stops and problems.",
         "top": "Watch and steer live runs.",
         "report": "Show where the money went, by skill, job, project and more.",
         "why": "Tell a live or ended run's story.",
-        "doctor": "Check that all work is governed, and say how to mend what is not.",
+        "doctor": "Check that all work is governed, and say what to mend.",
     },
     "Set up by hand": {
         "demo": "Watch skilld govern scripted agents in a scratch folder.",
@@ -34,7 +34,7 @@ GROUPS: dict[str, dict[str, str]] = {
     "Skills": {
         "skills": "List the catalog, with each skill's policy and warnings.",
         "policy": "Show each value in force for a skill, and where it came from.",
-        "graph": "Draw the depends_on graph, with its cycles and possible deadlocks.",
+        "graph": "Draw the depends_on graph, with its cycles and deadlocks.",
         "audit": "Show what the model sees of each skill, and what never loads.",
         "context": "Show where a profile's skill tokens sit in the prompt.",
     },

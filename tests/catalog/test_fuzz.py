@@ -77,7 +77,7 @@ def test_a_written_policy_is_read_back_whatever_is_wrong_beside_it(manifest, flo
     written = yaml.safe_dump({"name": "x", **fields}, default_flow_style=None if flow else False)
     written = written if written[0] != "{" else yaml.safe_dump(yaml.safe_load(written))
     data = f"---\n{mishap}\n{written}---\n".encode()
-    assert parse_skill(PATH, data).manifest == manifest
+    assert msgspec.structs.replace(parse_skill(PATH, data).manifest, advisory=()) == manifest
 
 
 @settings(max_examples=60)

@@ -19,7 +19,7 @@ CASES = {
     "skilld repo": "report",
     "skilld attach --dry-run cl": "claude-code",
     "skilld attach -p work he": "hermes",
-    "skilld report --by pro": "profile",
+    "skilld report --by prof": "profile",
     "skilld report --json led": "ledger.jsonl",
     "skilld serve --met": "--metrics",
     "skilld serve --skills l": "library",

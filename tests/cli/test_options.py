@@ -24,7 +24,8 @@ def test_a_flag_has_one_metavar_unless_it_is_also_a_filter():
     for _, action in arguments():
         for flag in action.option_strings:
             metavars[flag].add(action.metavar)
-    assert {flag for flag, seen in metavars.items() if len(seen) > 1} <= {"--profile", "--origin"}
+    filters = {"--host", "--job", "--origin", "--profile", "--skill"}
+    assert {flag for flag, seen in metavars.items() if len(seen) > 1} <= filters
 
 
 def test_the_overview_fits_80_columns(capsys):

@@ -63,16 +63,16 @@ def test_a_full_backlog_is_retried(monkeypatch, sandbox):
     tries = []
     real = connection.try_connect
 
-    def full_twice(path):
-        tries.append(path)
-        return real(path) if len(tries) > 2 else None
+    def full_twice(tried):
+        tries.append(tried)
+        return real(tried) if tries.count(path) > 2 else None
 
     monkeypatch.setattr(connection, "try_connect", full_twice)
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind(path)
         listener.listen()
         Connection(path).close()
-    assert len(tries) == 3
+    assert tries.count(path) == 3
 
 
 def test_a_copy_works_under_another_name_and_imports_nothing_slow(tmp_path):

@@ -10,7 +10,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from skilld.ledger.reader import Skipped, read_ledger
-from tests.support.daemon import SKILLD, Wire, scratch_sandbox
+from tests.support.daemon import PATIENCE_SECONDS, SKILLD, Wire, scratch_sandbox
 
 CLIENTS = 16
 LOCKS = 4
@@ -58,7 +58,9 @@ class Client:
         self.acknowledged[run] = (sum(charges), len(charges), "ok")
 
     def call(self, method, **params):
+        deadline = time.monotonic() + PATIENCE_SECONDS
         while True:
+            assert time.monotonic() < deadline, "No daemon came back."
             try:
                 self.wire = self.wire or Wire(self.socket)
                 return self.wire.call(method, **params)

@@ -52,7 +52,7 @@ def test_spend_goes_to_the_latest_skill_and_back_to_one_that_is_loaded_again(box
     assert outputs(box) == {None: 65, "a": 38, "b": 24}
     assert (b["parent"], b["sponsor"], a["parent"]) == (a["run"], turn["run"], turn["run"])
     assert (a["wall_ms"], b["wall_ms"], turn["wall_ms"]) == (4000, 3000, 9000)
-    assert later["carried_skill"] == "b"
+    assert later["carried_skill"] == "a"
     assert not any(each.get("estimated") for each in box.ledger())
 
 

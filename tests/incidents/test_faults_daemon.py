@@ -119,7 +119,7 @@ def test_a_held_request_whose_run_was_forgotten_while_the_daemon_was_frozen_is_a
     wire = sandbox.serve("slots = 1\nmax_queue_seconds = 60\noverdraft_after_seconds = 1e6")
     admit(wire, tied=True)
     held = wire.send("admit", skill="second", wait_ms=10**7)
-    wire.call("hello")
+    eventually(lambda: len(wire.call("status")["runs"]) == 2)
     pass_time(sandbox, "frozen", 3600)
     wire.call("status")
     with pytest.raises(RpcError, match="ended too long ago"):

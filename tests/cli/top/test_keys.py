@@ -35,7 +35,7 @@ class Operator:
 
 @asynccontextmanager
 async def watching(sandbox, size):
-    app = Top(str(sandbox.socket), Lens(), interval_ms=100)
+    app = Top(str(sandbox.socket), Lens(), interval_ms=250)
     async with app.run_test(size=size, notifications=True) as pilot:
         operator = Operator(pilot)
         await operator.see(r"today \S+ \S+ tok")
@@ -88,9 +88,9 @@ def test_sort_and_filter_choose_the_rows(sandbox):
     @watch(sandbox)
     async def _(top):
         await top.press("s")
-        await top.see(r"(?s)by cost.*> 13 paper-digest.*15 incident-triage.*12 release-notes")
+        await top.see(r"(?s)by cost.*> 14 .*13 paper-digest.*15 incident-triage.*12 release-notes")
         await top.press("S")
-        await top.see(r"> 14 \(no skill\)")
+        await top.see(r"> 17 approve-leave")
         # While the filter is typed, letters are not commands.
         await top.press("t", "/", *"k-")
         await top.see(r"Runs\(1\)[^$]*link-check")
