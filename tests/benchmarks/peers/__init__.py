@@ -1,10 +1,9 @@
 """The programs that skilld is measured beside. Each is installed once, under `.cache/`."""
 
-import os
 import subprocess
 import sys
 
-from tests.support.installs import from_debian, installed
+from tests.support.installs import installed
 
 LIBRARIES = ("duckdb==2.0.1", "hiredis==3.5.0", "redis==8.2.1")
 
@@ -17,10 +16,3 @@ def libraries():
         subprocess.run([*pip, *LIBRARIES], check=True, stdout=sys.stderr)
 
     return str(installed(f"peers-{sys.implementation.cache_tag}", install))
-
-
-def jq():
-    """The program, and the environment that it needs."""
-    root = from_debian("jq", "jq", "libjq1", "libonig5")
-    folders = os.pathsep.join(map(str, root.glob("usr/lib/*-linux-*")))
-    return root / "usr/bin/jq", {"LD_LIBRARY_PATH": folders}
