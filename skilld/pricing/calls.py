@@ -65,28 +65,6 @@ def price_call(
     return calls[0]
 
 
-def price_later(
-    spend: Spend,
-    model: str | None,
-    provider: str | None,
-    prices: Prices,
-    config: Config,
-    unix_seconds: float | None = None,
-) -> Spend | None:
-    """One model's spend on a ledger line, priced as plain calls.
-
-    `None` if the model is still unknown, if the line has no billed counts, or if some of its calls
-    had a price, since nothing tells which tokens were theirs.
-    """
-    quote = quote_for(model, provider, prices, config)
-    if quote is None or spend.cost_nano_usd or not (spend.prompt_tokens or spend.output_tokens):
-        return None
-    priced = quote.priced(spend, PLAIN, unix_seconds)
-    calls = max(spend.model_calls, spend.unpriced_calls, spend.subscription_calls, 1)
-    priced.subscription_nano_usd = priced.cost_nano_usd * spend.subscription_calls // calls
-    return priced
-
-
 def quote_for(
     model: str | None, provider: str | None, prices: Prices, config: Config
 ) -> Quote | None:

@@ -67,11 +67,11 @@ class Figure(NamedTuple):
         return self.target.is_met(self.ours if self.ratio is None else self.ratio)
 
 
-def paired(rounds, *, warm_up=True, **contestants):
+def paired(rounds, **contestants):
     """Each contestant's result in each round, less a first round that warms caches up."""
     shuffle, order = random.Random(0).shuffle, list(contestants)
     results = {name: [] for name in order}
-    for _ in range(rounds + warm_up):
+    for _ in range(rounds + 1):
         shuffle(order)
         for name in order:
             results[name].append(contestants[name]())

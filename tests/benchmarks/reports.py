@@ -1,4 +1,4 @@
-"""`skilld report` over a large ledger, beside DuckDB and 0.1.0. Each is timed as a whole process."""
+"""`skilld report` over a large ledger, beside DuckDB and 0.1.0, each as a whole process."""
 
 import json
 import os

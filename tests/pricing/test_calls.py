@@ -7,7 +7,7 @@ import pytest
 
 from skilld.config import Config
 from skilld.model import NANO_PER_USD, Spend
-from skilld.pricing.calls import price_call, price_later
+from skilld.pricing.calls import price_call
 from skilld.protocol import ModelUse
 
 OPUS = "claude-opus-4-8"
@@ -185,13 +185,3 @@ def test_a_call_with_no_usage_is_estimated_from_its_prompt_and_reply(priced, usa
 def test_a_bare_count_stays_unpriced_and_limits_take_it_for_output_if_it_names_a_model(priced):
     spends = [priced(model, tokens=2000).spend for model in ("gpt-4o", None)]
     assert [(s.cost_usd, s.assumed_nano_usd) for s in spends] == [(None, 20_000_000), (None, 0)]
-
-
-def test_an_unpriced_sum_of_calls_is_priced_later_by_its_mean_prompt(priced, prices):
-    spend, config = Spend(), Config()
-    for usage in (PLAIN, PLAIN, HOUR_WRITES):
-        spend.add(priced("new", usage, subscription=True).spend)
-    later = price_later(spend, "claude-sonnet-4-5", None, prices, config)
-    assert (later.cost_usd, later.unpriced_calls, later.assumed_nano_usd) == (1.26, 0, 0)
-    assert later.subscription_nano_usd == later.cost_nano_usd
-    assert price_later(spend, "new", None, prices, config) is None
