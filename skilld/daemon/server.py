@@ -81,7 +81,7 @@ async def serve_with_signals(options: Options) -> None:
     with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
         async with trio.open_nursery() as nursery:
             service: Service = await nursery.start(serve, options)
-            interpreter.tune()
+            interpreter.tune(lambda: bool(service.driver.board.runs))
             _tell_systemd("READY=1")
             async for number in signals:
                 if number != signal.SIGHUP:
