@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Final
 
 import msgspec
 import trio
@@ -22,7 +22,6 @@ from skilld.daemon.pricing import Pricing
 from skilld.daemon.problems import Problems, cause_of
 from skilld.daemon.rpc import Method, Request, Wait, when_ready
 from skilld.daemon.skills import Skills
-from skilld.daemon.slices import SLICE_SIZE
 from skilld.daemon.turn_methods import TurnMethods
 from skilld.errors import SkilldError
 from skilld.kernel import events
@@ -32,6 +31,9 @@ from skilld.locations import SPOOL_NAME, SPOOLED_TURN_SUFFIX
 from skilld.protocol import ProtocolError
 from skilld.text import counted
 from skilld.timestamps import timestamp
+
+# A line is a whole run, with its calls to price.
+LINES_PER_SLICE: Final = 16
 
 log = logging.getLogger("skilld")
 
@@ -107,7 +109,7 @@ class Backfills:
         method = self._turns.methods["turn.end"] if is_turn else self.methods["record"]
         count: Callable[[Any], object] = self._turns.end if is_turn else self._record
         for number, line in enumerate(filter(bytes.strip, lines), 1):
-            if number % SLICE_SIZE == 0:
+            if number % LINES_PER_SLICE == 0:
                 self._driver.commit()
                 await trio.lowlevel.checkpoint()
             try:

@@ -72,6 +72,8 @@ def unix_seconds_of(text: str) -> float:
 
 def periods_holding(unix_seconds: float, config: Config) -> tuple[str, ...]:
     """The kinds of cap window whose current one holds that time."""
+    if not config.caps:
+        return ()
     now_seconds = time.time()
     then, now = (windows_at(at, config).calendar.windows for at in (unix_seconds, now_seconds))
     age_ms = (now_seconds - unix_seconds) * 1000

@@ -9,6 +9,7 @@ import trio
 
 from skilld.client.spool import complete
 from skilld.config import Config
+from skilld.daemon.backfill import LINES_PER_SLICE
 from skilld.daemon.server import Options, serve
 from skilld.daemon.slices import SLICE_SIZE
 from skilld.kernel.events import Ended, Waited
@@ -74,7 +75,7 @@ async def test_a_spool_file_is_counted_in_slices(sandbox, start):
     path.write_text("\n".join(json.dumps(complete({"wall_ms": 1})) for _ in range(CROWD)))
     served = await start()
     await trio.to_thread.run_sync(eventually, lambda: not path.exists())
-    assert (max(served.slices_of(Ended)), len(sandbox.ledger())) == (SLICE_SIZE, CROWD)
+    assert (max(served.slices_of(Ended)), len(sandbox.ledger())) == (LINES_PER_SLICE, CROWD)
 
 
 async def test_the_daemon_works_off_a_reload_unasked_and_held_replies_do_not_hurry_it(
