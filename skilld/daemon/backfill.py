@@ -22,6 +22,7 @@ from skilld.daemon.pricing import Pricing
 from skilld.daemon.problems import Problems, cause_of
 from skilld.daemon.rpc import Method, Request, Wait, when_ready
 from skilld.daemon.skills import Skills
+from skilld.daemon.slices import SLICE_SIZE
 from skilld.daemon.turn_methods import TurnMethods
 from skilld.errors import SkilldError
 from skilld.kernel import events
@@ -59,7 +60,7 @@ class Backfills:
         store = self._driver.store
         folder = store.folder / SPOOL_NAME
         try:
-            files = await trio.to_thread.run_sync(_spool_files, folder, abandon_on_cancel=True)
+            files = await _spool_files(folder)
         except OSError as error:
             problem = f"Cannot read {folder}: {cause_of(error)}. Usage there is not counted"
             self.problems.report("spool", f"{problem} until it is a folder that skilld can read.")
@@ -100,7 +101,7 @@ class Backfills:
             # Reading a named pipe would wait for ever.
             if not stat.S_ISREG(path.stat().st_mode):
                 raise OSError("it is not a regular file")
-            lines = io.BytesIO(await trio.Path(path).read_bytes())
+            lines = io.BytesIO(path.read_bytes())
         except OSError as error:
             if os.path.lexists(path):
                 log.error("Cannot read %s: %s. It is kept as .rejected.", path, cause_of(error))
@@ -168,11 +169,13 @@ class Backfills:
         return {"imported": len(params.records)}
 
 
-def _spool_files(folder: Path) -> dict[str, Path]:
+async def _spool_files(folder: Path) -> dict[str, Path]:
     """Oldest first, each under its name and size, so that a file that has grown is read again."""
     files = {}
     with contextlib.suppress(FileNotFoundError):
-        for path in map(folder.joinpath, sorted(os.listdir(folder))):
+        for number, path in enumerate(map(folder.joinpath, sorted(os.listdir(folder))), 1):
+            if number % SLICE_SIZE == 0:
+                await trio.lowlevel.checkpoint()
             if path.suffix in (".jsonl", SPOOLED_TURN_SUFFIX):
                 with contextlib.suppress(FileNotFoundError):
                     files[f"{path.name!a} {path.lstat().st_size}"] = path
