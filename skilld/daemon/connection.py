@@ -10,8 +10,11 @@ import trio
 from msgspec import Raw
 
 from skilld.daemon.lines import Line, Splitter
+from skilld.daemon.slices import Pieces
 
 CHUNK_BYTES: Final = 64 * 1024
+# A piece is a reply, or a slice of a large one. No system takes more in one call.
+PIECES_PER_SEND: Final = 1024
 
 _encode = msgspec.json.Encoder().encode
 
@@ -51,7 +54,7 @@ class Connection:
         self._nursery = nursery
         self._splitter = splitter
         self._at_end = False
-        self._unsent = bytearray()
+        self._unsent: list[bytes] = []
         # Batches staged, and not yet wholly handed to the system.
         self._pending = 0
         self._flushed = trio.lowlevel.ParkingLot()
@@ -62,7 +65,11 @@ class Connection:
         return self._pending > 0
 
     def reply(self, request_id: Raw, result: object) -> None:
-        if request_id:
+        if not request_id:
+            return
+        if type(result) is Pieces:
+            self._stage_pieces(b'{"jsonrpc":"2.0","id":%b,"result":' % request_id, result)
+        else:
             self._stage(b'{"jsonrpc":"2.0","id":%b,"result":%b}\n' % (request_id, _encode(result)))
 
     def reply_error(self, request_id: Raw, code: int, message: str) -> None:
@@ -70,8 +77,8 @@ class Connection:
             error = _encode({"code": code, "message": message.encode(errors="replace").decode()})
             self._stage(b'{"jsonrpc":"2.0","id":%b,"error":%b}\n' % (request_id, error))
 
-    def notify(self, method: str, params: object) -> None:
-        self._stage(_encode({"jsonrpc": "2.0", "method": method, "params": params}) + b"\n")
+    def notify(self, method: str, params: Pieces) -> None:
+        self._stage_pieces(b'{"jsonrpc":"2.0","method":%b,"params":' % _encode(method), params)
 
     async def receive_lines(self) -> list[Line] | None:
         """The lines of the next chunk, or None at the end."""
@@ -92,16 +99,15 @@ class Connection:
             await self._flushed.park()
 
     def send(self, replies: list[bytes]) -> None:
-        """Hand over a batch taken from the outbox."""
-        data = b"".join(replies)
-        if not self._unsent and not self.is_closed:
-            data = data[self._send_some(data) :]
-            if data:
-                self._unsent += data
+        """Hand over a batch taken from the outbox, which is then the connection's to use up."""
+        if self._unsent:
+            self._unsent += replies
+        elif not self.is_closed:
+            self._unsent = replies
+            self._send_some()
+            if self._unsent:
                 self._nursery.start_soon(self._drain)
                 return
-        elif not self.is_closed:
-            self._unsent += data
         self._batch_done()
 
     def close(self) -> None:
@@ -119,20 +125,35 @@ class Connection:
             outbox.staged[self] = [line]
             self._pending += 1
 
-    def _send_some(self, data: bytes | bytearray) -> int:
+    def _stage_pieces(self, head: bytes, pieces: Pieces) -> None:
+        for piece in (head, *pieces, b"}\n"):
+            self._stage(piece)
+
+    def _send_some(self) -> None:
+        unsent = self._unsent
         try:
-            return self._socket.send(data)
+            if len(unsent) == 1:
+                sent_bytes = self._socket.send(unsent[0])
+            else:
+                sent_bytes = self._socket.sendmsg(unsent[:PIECES_PER_SEND])
         except BlockingIOError:
-            return 0
+            return
         except OSError:
             # The client has gone. What it sent before going is still worth reading.
-            return len(data)
+            unsent.clear()
+            return
+        for count, piece in enumerate(unsent):
+            if sent_bytes < len(piece):
+                unsent[: count + 1] = [piece[sent_bytes:]]
+                return
+            sent_bytes -= len(piece)
+        unsent.clear()
 
     async def _drain(self) -> None:
         with contextlib.suppress(trio.ClosedResourceError):
             while self._unsent and not self.is_closed:
                 await trio.lowlevel.wait_writable(self._socket)
-                del self._unsent[: self._send_some(self._unsent)]
+                self._send_some()
         self._batch_done()
 
     def _batch_done(self) -> None:

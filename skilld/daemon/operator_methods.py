@@ -3,12 +3,10 @@
 from collections.abc import Callable
 from typing import Final
 
-from msgspec import Raw
-
 from skilld import __version__, protocol
 from skilld.daemon.driver import Driver
 from skilld.daemon.rpc import Method, Request, Wait, awaited
-from skilld.daemon.slices import SLICE_SIZE, json_array
+from skilld.daemon.slices import SLICE_SIZE, Pieces, json_array, json_object
 from skilld.kernel import events, views
 from skilld.kernel.amounts import limits_of
 from skilld.model import Answer, Budget, PauseRule, QuotaReading
@@ -88,17 +86,17 @@ class OperatorMethods:
         self._driver.tell(events.Quota(*reading))
         return {"quotas": self._driver.board.quotas}
 
-    async def _caps(self, _: protocol.Params) -> dict[str, Raw]:
+    async def _caps(self, _: protocol.Params) -> Pieces:
         if self._refresh_fleet:
             await self._refresh_fleet()
         return await self._accounts()
 
-    async def _accounts(self) -> dict[str, Raw]:
+    async def _accounts(self) -> Pieces:
         self._driver.catch_up()
         self._driver.commit()
-        return {"caps": await json_array(views.caps(self._driver.board, SLICE_SIZE))}
+        return json_object({"caps": await json_array(views.caps(self._driver.board, SLICE_SIZE))})
 
-    async def _adjust_cap(self, params: protocol.AdjustCap) -> dict[str, Raw]:
+    async def _adjust_cap(self, params: protocol.AdjustCap) -> Pieces:
         if self._refresh_fleet:
             await self._refresh_fleet()
         caps = self._driver.board.caps.sections

@@ -3,12 +3,11 @@
 A thread would not do for work on the board, which changes with every request.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Final, TypeVar
 
 import msgspec
 import trio
-from msgspec import Raw
 
 # Runs, accounts or lines. None takes much over 0.1 ms, and a request may wait for two slices.
 SLICE_SIZE: Final = 50
@@ -26,21 +25,36 @@ async def in_slices(parts: Iterable[Item], take: Callable[[Item], object]) -> No
         await trio.lowlevel.checkpoint()
 
 
+class Pieces(list[bytes]):
+    """JSON text that is sent as it stands, since copying megabytes of it would stall too."""
+
+
 class JsonArray:
-    """Rows are encoded as they come, since encoding them all at the end would stall too."""
+    """Rows, encoded as they come."""
 
     def __init__(self) -> None:
-        self._texts: list[bytes] = []
+        self.pieces = Pieces()
 
     def extend(self, rows: Sequence[object]) -> None:
         if rows:
-            self._texts.append(msgspec.json.encode(rows)[1:-1])
-
-    def encoded(self) -> Raw:
-        return Raw(b"[%b]" % b",".join(self._texts))
+            separator = b"," if self.pieces else b""
+            self.pieces.append(separator + msgspec.json.encode(rows)[1:-1])
 
 
-async def json_array(parts: Iterable[Sequence[object]]) -> Raw:
+async def json_array(parts: Iterable[Sequence[object]]) -> JsonArray:
     array = JsonArray()
     await in_slices(parts, array.extend)
-    return array.encoded()
+    return array
+
+
+def json_object(fields: Mapping[str, object]) -> Pieces:
+    """Any of the values may be a `JsonArray`."""
+    pieces = Pieces([b"{"])
+    for number, (name, value) in enumerate(fields.items()):
+        pieces.append((b"," if number else b"") + msgspec.json.encode(name) + b":")
+        if isinstance(value, JsonArray):
+            pieces += (b"[", *value.pieces, b"]")
+        else:
+            pieces.append(msgspec.json.encode(value))
+    pieces.append(b"}")
+    return pieces

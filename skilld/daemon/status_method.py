@@ -14,7 +14,7 @@ from msgspec import structs
 from skilld import protocol
 from skilld.daemon.driver import Driver
 from skilld.daemon.rpc import awaited
-from skilld.daemon.slices import json_array, slices
+from skilld.daemon.slices import json_array, json_object, slices
 from skilld.kernel import views
 from skilld.kernel.events import Ended
 from skilld.kernel.run import Run
@@ -61,7 +61,7 @@ class StatusMethod:
             locks = await json_array(views.locks(board, some) for some in slices(paths))
         rest = views.status_with(board, [], [])
         rest.heard = self._seconds_since_heard()
-        return {**structs.asdict(rest), "runs": runs, "locks": locks}
+        return json_object({**structs.asdict(rest), "runs": runs, "locks": locks})
 
     def _seconds_since_heard(self) -> dict[str, float]:
         now = time.monotonic()

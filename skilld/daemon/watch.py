@@ -10,14 +10,13 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Final
 
-import msgspec
 import trio
-from msgspec import Raw, structs
+from msgspec import structs
 
 from skilld.daemon.connection import Connection
 from skilld.daemon.driver import Driver
 from skilld.daemon.rpc import Method, Request
-from skilld.daemon.slices import SLICE_SIZE, JsonArray, slices
+from skilld.daemon.slices import SLICE_SIZE, JsonArray, json_object, slices
 from skilld.daemon.status_method import StatusMethod
 from skilld.daemon.todays_spend import SpendBySkill, TodaysSpend
 from skilld.kernel import views
@@ -111,7 +110,7 @@ class Watch:
             caps.extend(accounts)
             yield
         summary = structs.asdict(self._summary(today, by_skill))
-        self._send(connections, "summary", {**summary, "caps": caps.encoded()})
+        self._send(connections, "summary", {**summary, "caps": caps})
 
     def _send_runs(
         self, connections: list[Connection], runs: Sequence[Run], by_skill: SpendBySkill | None
@@ -136,8 +135,8 @@ class Watch:
             problems=[*sentences(self._findings(), "problem"), *today.problems],
         )
 
-    def _send(self, connections: list[Connection], method: str, params: object) -> None:
-        encoded = Raw(msgspec.json.encode(params))
+    def _send(self, connections: list[Connection], method: str, params: dict[str, object]) -> None:
+        encoded = json_object(params)
         for connection in connections:
             connection.notify(method, encoded)
         self._driver.commit()

@@ -53,7 +53,12 @@ def reload(scale):
             assert last["verdict"] == "go"
 
         yield probe.stall(f"a reload that frees {runs:,} queued runs", free)
-        assert Counter(row["state"] for row in wire.call("status")["runs"]) == {"running": runs + 1}
+
+        def list_all():
+            states = Counter(row["state"] for row in wire.call("status")["runs"])
+            assert states == {"running": runs + 1}
+
+        yield probe.stall("`ps` on them all", list_all)
 
 
 def long_paths(scale):

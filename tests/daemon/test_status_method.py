@@ -45,5 +45,5 @@ async def test_runs_go_on_while_a_large_status_is_built(tmp_path):
                 await trio.lowlevel.checkpoint()
             for run in (runs[0], *runs[-100:]):
                 driver.tell(events.Finish(run))
-        rows = json.loads(bytes(replies[0]["runs"]))
+        rows = json.loads(b"".join(replies[0]))["runs"]
     assert [row["run"] for row in rows] == runs[:-100]

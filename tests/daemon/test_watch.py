@@ -159,8 +159,9 @@ async def test_watching_leaves_nothing_behind_and_a_new_day_starts_afresh(tmp_pa
         async def tokens_today():
             while True:
                 await trio.sleep(0.01)
-                if lines := outbox.take().get(connection):
-                    connection.send(lines)
+                if pieces := outbox.take().get(connection):
+                    lines = b"".join(pieces).splitlines()
+                    connection.send(pieces)
                     if today := json.loads(lines[-1])["params"]["today"]:
                         return today["total"]["tokens"]
 
