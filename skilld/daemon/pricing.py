@@ -89,6 +89,8 @@ class Pricing:
     ) -> tuple[Amounts, Price]:
         """What a call of so much output is to reserve, and the kind of price that its model has."""
         reservation: Amounts = {"tokens": tokens, "billed_tokens": tokens + params.context_tokens}
+        if not (params.model or params.provider):
+            return reservation, "paid"
         quote = quote_for(params.model, params.provider, self._prices, self._config)
         price: Price = "free" if quote is not None and quote.is_free else "paid"
         if params.model:
@@ -104,9 +106,10 @@ class Pricing:
 
     def call_if_any(self, params: protocol.Call, unix_seconds: float | None = None) -> Call | None:
         """None if the request only reports a tool's result."""
-        stated = (params.usage, params.tokens, params.cost_usd, params.host_cost_usd)
-        if params.fingerprint is not None and stated == (None,) * 4 and not params.context_tokens:
-            return None
+        if params.fingerprint is not None and not params.context_tokens:
+            stated = (params.usage, params.tokens, params.cost_usd, params.host_cost_usd)
+            if stated == (None,) * 4:
+                return None
         return self.call(params, unix_seconds)
 
     def call_or_estimate(self, params: protocol.ModelUse, unix_seconds: float | None) -> Call:

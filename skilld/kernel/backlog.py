@@ -13,12 +13,12 @@ from skilld.kernel.board import Board
 
 
 def is_behind(board: Board) -> bool:
-    has_allowances = board.starts_left and board.timers_left
+    has_allowances = board.starts_left and board.timers_left and board.offers_left
     return bool(not has_allowances or board.stale_trees or board.stale_parked)
 
 
 def next_slice(board: Board) -> None:
-    board.starts_left = board.timers_left = board.slice_size
+    board.starts_left = board.timers_left = board.offers_left = board.slice_size
     configuring.review_some(board)
     parking.review_some(board)
     board.unsettled = True

@@ -123,6 +123,7 @@ class Board(Struct, eq=False):
     slice_size: int = sys.maxsize
     starts_left: int = sys.maxsize
     timers_left: int = sys.maxsize
+    offers_left: int = sys.maxsize
     stale_trees: deque[Run] = field(default_factory=deque)
     stale_parked: dict[Run, None] = {}
 

@@ -106,7 +106,7 @@ def _charge_live(board: Board, run: Run, call: Call, is_overtaken: bool) -> None
     spend = _measure(board, run, call, is_overtaken)
     _pay_all(board, run, spend, call)
     board.touch(run)
-    if spend.cost_nano_usd or spend.unpriced_calls:
+    if run.turn is not None and (spend.cost_nano_usd or spend.unpriced_calls):
         dollars.note_price(board, run.turn, is_free=False)
     for each in (call, *call.side_calls):
         if each.spend.unpriced_calls:

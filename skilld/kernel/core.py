@@ -44,8 +44,8 @@ class Kernel:
     Args:
         id_prefix: makes run ids unique across restarts and machines.
         history: what `stored.snapshot` and `stored.take_changes` returned before a restart.
-        slice_size: the most runs that one event starts, times out or reviews. A driver that gives
-            it must send `Tick` for as long as `backlog.is_behind`.
+        slice_size: the most runs that one event starts, times out, wakes or reviews. A driver that
+            gives it must send `Tick` for as long as `backlog.is_behind`.
 
     With caps configured, a `Calendar` must come before the first request.
     """
@@ -62,7 +62,7 @@ class Kernel:
         stored.restore(board, history)
         configuring.configure(board, config)
         settle(board)
-        board.slice_size = slice_size or board.slice_size
+        board.slice_size = board.offers_left = slice_size or board.slice_size
 
     def handle(self, event: e.Event, now_ms: int) -> list[e.Effect]:
         """Apply one event. If it is a request about a run or turn, the last effect is its answer.
@@ -74,10 +74,9 @@ class Kernel:
         if type(event) is e.Tick:
             backlog.next_slice(board)
             settle(board)
-        else:
+        elif board.starts_left:
             # Work that is behind stays so, or a burst of requests would each do a slice of it.
-            board.starts_left = board.starts_left and board.slice_size
-            board.timers_left = board.timers_left and board.slice_size
+            board.starts_left = board.slice_size
         expiry.advance(board, now_ms)
         answer = _HANDLERS.get(type(event), _apply_to_board)(board, event)
         settle(board)

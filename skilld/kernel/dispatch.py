@@ -30,7 +30,7 @@ def settle(board: Board) -> None:
             _start_next(board)
         else:
             preemption.plan(board)
-    if board.stale_rooms:
+    if board.stale_rooms and board.offers_left:
         rooms.review(board)
     if board.stale_providers:
         throttle.review(board)

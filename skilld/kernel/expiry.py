@@ -14,9 +14,18 @@ RECHECK_SECONDS: Final = 1
 
 
 def advance(board: Board, now_ms: int) -> None:
-    """Fire each due timer at its own time, so that a late driver changes no outcome."""
-    if board.stale_trees:
-        board.timers_left = 0
+    if (next_ms := board.timers.next_ms) is not None and next_ms <= now_ms:
+        now_ms = _fire(board, now_ms)
+    if now_ms > board.now_ms:
+        board.now_ms = now_ms
+
+
+def _fire(board: Board, now_ms: int) -> int:
+    """Each due timer at its own time, so that a late driver changes no outcome.
+
+    Returns how far the clock may go.
+    """
+    board.timers_left = board.slice_size if board.timers_left and not board.stale_trees else 0
     while board.timers_left and (timer := board.timers.pop_due(now_ms)):
         board.timers_left -= 1
         at_ms, run_id, kind = timer
@@ -26,9 +35,8 @@ def advance(board: Board, now_ms: int) -> None:
             _ON_EXPIRY[kind](board, run)
             settle(board)
     if not board.timers_left and (next_ms := board.timers.next_ms) is not None:
-        now_ms = min(now_ms, next_ms)
-    if now_ms > board.now_ms:
-        board.now_ms = now_ms
+        return min(now_ms, next_ms)
+    return now_ms
 
 
 def _wall_spent(board: Board, run: Run) -> None:

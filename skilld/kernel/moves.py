@@ -155,7 +155,8 @@ def arm_hold_timer(board: Board, run: Run) -> None:
 
 
 def _leave_slot(board: Board, run: Run) -> None:
-    wall.pause(board, run, None)
+    if run.pause is not None:
+        wall.pause(board, run, None)
     wall.tick(board, run, -1)
     # Room held across another wait would keep others waiting for a call that is not being made.
     reservations.release(board, run)
@@ -167,7 +168,9 @@ def _leave_queues(board: Board, run: Run) -> None:
     run.wait_ms += waited_ms
     if run.state == "blocked" or (run.state == "queued" and run.met_lock):
         run.lock_wait_ms += waited_ms
-    delist(board, run)
+    # Most runs start as they are admitted, and stand in no queue.
+    if run.state != "queued" or run.lane in board.lane_waiters:
+        delist(board, run)
 
 
 def _inner_waiters_around(board: Board, run: Run) -> list[Sorted]:

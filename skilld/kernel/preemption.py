@@ -20,6 +20,8 @@ def plan(board: Board) -> None:
     A waiter found to lack more than a slot is taken out of `ready`, which unsettles the board.
     """
     before = board.claimants
+    if board.slots is None and not (before or board.victims):
+        return
     board.victims, board.claimants = {}, {}
     if board.runners and not board.has_free_slot():
         _pair(board)

@@ -40,7 +40,7 @@ def is_judged(board: Board, run: Run) -> bool:
 
 def count_call(board: Board, run: Run) -> None:
     """A model call begins a step, and is part of the step of each lane that waits for it."""
-    head = _head(board, run)
+    head = _head(board, run) if run.callers else run
     score = _score(board, head)
     score.calls += 1
     score.all_calls += 1
@@ -157,7 +157,7 @@ def _head(board: Board, run: Run) -> Run:
 
 
 def _score(board: Board, run: Run) -> Score:
-    key = run.turn or _head(board, run).id
+    key = run.turn or (_head(board, run) if run.callers else run).id
     score = board.scores.get(key)
     if score is None:
         score = board.scores[key] = Score()

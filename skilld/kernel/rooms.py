@@ -17,6 +17,7 @@ def join(board: Board, run: Run, room: Room) -> None:
     line.add(run)
     if line[0] is run:
         board.stale_rooms.pop(room, None)
+        board.offers_left = board.offers_left and board.slice_size
 
 
 def leave(board: Board, run: Run) -> None:
@@ -56,6 +57,11 @@ def review(board: Board) -> None:
     woken = []
     for room in stale:
         while line := board.room_lines.get(room):
+            # Each call that goes on wakes the next, so one slice spans many events.
+            if not board.offers_left:
+                board.stale_rooms[room] = None
+                break
+            board.offers_left -= 1
             woken.append(run := line[0])
             _step_out(board, run, room)
             # Only a pinned run can have a held reply, and be worth waiting for.

@@ -25,7 +25,8 @@ def all_drawn(board: Board, run: Run) -> Amounts:
 def tick(board: Board, run: Run, change: int) -> None:
     """The run began (1) or ceased (-1) to execute."""
     for payer in board.payers(run):
-        payer.wall_ms = used_ms(board, payer)
+        if payer.ticking:
+            payer.wall_ms += board.now_ms - payer.ticked_ms
         payer.ticked_ms = board.now_ms
         payer.ticking += change
         board.touch(payer)

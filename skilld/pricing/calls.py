@@ -35,6 +35,9 @@ def price_call(
     Raises:
         ValueError: `usage` cannot be read.
     """
+    if _is_bare(use):
+        spend = Spend(use.tokens or 0, unpriced_calls=1 if use.tokens else 0)
+        return Call(spend, use.tokens is not None, estimated=use.estimated)
     if use.asked_model and _is_priced_as_asked(use, prices):
         use = structs.replace(use, model=use.asked_model)
     calls, quotes = [], []
@@ -96,6 +99,13 @@ def _assumed(config: Config) -> Quote:
     return _assumed_quote(config.unknown_models.rates)
 
 
+def _is_bare(use: ModelUse) -> bool:
+    """Whether it is a count of tokens, with nothing to price it by."""
+    if use.usage is not None or use.cost_usd is not None or use.host_cost_usd or use.subscription:
+        return False
+    return not (use.model or use.asked_model or use.provider or use.context_tokens)
+
+
 def _is_priced_as_asked(use: ModelUse, prices: Prices) -> bool:
     """An operator gives rates to the name in the agent's settings, which a reply may not repeat."""
     asked, served = (prices.quote(name, use.provider) for name in (use.asked_model, use.model))
@@ -136,10 +146,10 @@ def _whole_price(use: ModelUse, quotes: list[Quote | None]) -> int | None:
     is_own = quotes[0] is not None and quotes[0].is_own
     if use.usage is not None and not is_own and (stated := stated_nano_usd(use.usage)) is not None:
         return stated
-    is_bare = use.usage is None and not use.context_tokens
+    is_uncounted = use.usage is None and not use.context_tokens
     is_settled = is_own or None not in quotes
     # Hosts say 0 for a model that they do not know either.
-    if use.host_cost_usd and (is_bare or not is_settled):
+    if use.host_cost_usd and (is_uncounted or not is_settled):
         return to_nano_usd(use.host_cost_usd)
     return None
 

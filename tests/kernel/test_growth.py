@@ -2,6 +2,7 @@
 
 import itertools
 
+from skilld.kernel import backlog
 from skilld.kernel import events as e
 from skilld.kernel.core import Kernel
 from skilld.model import Manifest, Spend
@@ -17,8 +18,8 @@ HALF = {"tokens": LIMIT // 2 + 1}
 class Held:
     """Asks again for each call that is woken, as the daemon does for held replies."""
 
-    def __init__(self, toml=""):
-        self.kernel, self.held, self.going = Kernel(settings(toml)), {}, []
+    def __init__(self, toml="", slice_size=None):
+        self.kernel, self.held, self.going = Kernel(settings(toml), slice_size=slice_size), {}, []
         self.send(calendar(0))
 
     def admit(self, priority=None):
@@ -88,6 +89,18 @@ def test_room_goes_to_as_many_calls_as_it_fits_by_priority():
     daemon.send(e.Renice(runs[10], 70))
     daemon.send(e.Charge(first, e.Call(Spend(1))))
     assert daemon.going == [first, runs[90], runs[10], runs[60]]
+
+
+def test_a_line_that_is_freed_all_at_once_goes_a_slice_at_a_time():
+    daemon = Held(CAP, slice_size=FEW)
+    runs = [daemon.admit() for _ in range(MANY)]
+    for run in runs:
+        daemon.call(run, reserve=HALF)
+    daemon.send(e.AdjustCap("all", extra={"tokens": MANY * LIMIT}))
+    assert daemon.going == runs[: 1 + FEW]
+    while backlog.is_behind(daemon.kernel.board):
+        daemon.send(e.Tick())
+    assert daemon.going == runs
 
 
 def test_a_line_goes_on_without_a_call_that_does_not_come():
