@@ -137,7 +137,9 @@ def checkpoint(machine, dice):
 @move(20)
 def charge(machine, dice):
     params = {"run": some_run(machine, dice).id, "key": new_key(machine), **some_spend(dice)}
-    params |= some(dice, 0.2, fingerprint="ab", estimated=(True,))
+    params |= some(dice, 0.2, fingerprint="ab")
+    if "usage" in params:  # With none, the daemon adds an estimate that the books cannot know.
+        params |= some(dice, 0.4, estimated=(True,))
     params |= some(dice, 0.02, retry_after_ms=(1, 100))
     return Request(params, lambda _: machine.books.tokens.update({params["run"]: params["tokens"]}))
 
