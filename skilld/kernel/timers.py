@@ -7,7 +7,7 @@ Kind = Literal[
     "lease", "wall", "grace", "queue", "defer", "overdraft", "hold", "room", "turn", "held", "quota"
 ]
 
-SWEPT_AT_ONCE: Final = 64
+SWEPT_AT_ONCE: Final = 8
 
 Timer = tuple[int, str, Kind]
 
