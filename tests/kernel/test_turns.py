@@ -128,6 +128,16 @@ def test_it_counts_even_if_the_skill_must_first_wait_for_a_slot():
     assert agent.model().reason == "budget_exceeded"
 
 
+def test_keys_are_still_journaled_after_a_turn_that_the_daemon_never_saw():
+    stage = Stage()
+    Agent(stage).end(used(10), t="then")
+    run = stage.start("a")
+    stage.charge(run, 5, key="once")
+    stage.crash()
+    stage.charge(run, 5, key="once")
+    assert stage.finish(run).tokens == 5
+
+
 def test_a_turn_that_the_daemon_never_saw_is_split_as_if_live_and_waits_for_nothing():
     stage = Stage('slots = 1\n[[caps]]\nname = "all"\nper = "day"\nmax_tokens = 1000')
     stage.start("holder", writes_to=["/roster"])

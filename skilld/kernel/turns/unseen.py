@@ -62,16 +62,17 @@ def _spare_board(board: Board, event: EndTurn) -> Board:
     caps = copy(board.caps)
     if event.periods is not None:
         caps.sections = {n: cap for n, cap in caps.sections.items() if cap.per in event.periods}
-    return Board(
+    spare = Board(
         structs.replace(board.config, mode="observe", slots=None),
         board.id_prefix,
         board.allowances,
         caps,
         now_ms=board.now_ms - event.wall_ms,
         serial=board.serial,
-        keys=board.keys,
-        contexts=board.contexts,
     )
+    # Only now, since a new board would have them report their changes to itself.
+    spare.keys, spare.contexts = board.keys, board.contexts
+    return spare
 
 
 def _mark(record: Record, t: str, caller: str | None) -> None:
