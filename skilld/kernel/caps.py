@@ -147,6 +147,8 @@ class Caps:
 
     def reserve(self, shares: tuple[Share, ...], reservation: Amounts, sign: int) -> None:
         for share in shares:
+            if share[0] not in self.sections:
+                continue  # The run has yet to be reviewed since a reload took its cap away.
             reserved = self.reserved.setdefault(share, {})
             amounts.add(reserved, reservation, sign)
             if not reserved:

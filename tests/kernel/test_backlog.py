@@ -36,6 +36,15 @@ def test_a_call_that_began_before_its_runs_review_is_reserved_under_the_new_caps
     assert not stage.board.caps.reserved
 
 
+def test_a_cap_that_a_reload_removed_keeps_nothing_of_a_call_that_ends_before_its_review():
+    stage = Stage(CAP, slice_size=1)
+    *_, last = (stage.start("a") for _ in range(4))
+    stage.reserve(last, 10)
+    stage.send(e.Configure(settings("")))
+    stage.charge(last, 10)
+    assert not stage.board.caps.reserved
+
+
 def test_a_timer_whose_rule_a_reload_removed_does_not_fire_before_its_runs_review():
     stage = Stage("max_lock_hold_seconds = 5", slice_size=1)
     *_, holder = (stage.start("a", writes_to=[f"/{number}"]) for number in range(4))
