@@ -165,8 +165,9 @@ class Board(Struct, eq=False):
         raise UnknownRunError(run_id)
 
     def touch(self, run: Run) -> None:
-        """Journal the run with this step."""
-        self.changed[run.id] = run
+        """Journal the run with this step. One that has left the board must not come back."""
+        if run.state != "done" or run.id in self.runs:
+            self.changed[run.id] = run
 
     def find_turn(self, turn_id: str) -> Turn | None:
         return self.turns.get(turn_id) or self.closed_turns.get(turn_id)

@@ -103,3 +103,15 @@ def test_a_rolling_window_stays_small_and_a_raise_or_a_reset_lasts_for_its_lengt
 def test_a_period_that_is_none_is_refused_with_what_would_do(per):
     with pytest.raises(ValueError, match="such as 5h"):
         settings(f'caps = [{{name = "cap", per = "{per}", max_tokens = 1}}]')
+
+
+def test_a_queued_run_that_a_cap_ends_in_its_checkpoint_does_not_come_back_after_a_crash():
+    stage = Stage(
+        'slots = 1\n[[caps]]\nname = "all"\nper = "day"\nmax_tokens = 100\n'
+        '[[caps]]\nname = "large"\nper = "day"\nmodel = "large"\nmax_tokens = 100\n'
+    )
+    holder, queued = stage.start("a"), stage.queue("b")
+    stage.charge(holder, 100)
+    assert stage.reserve(queued, 10).reason == "cap_exceeded"
+    stage.crash()
+    assert list(stage.board.runs) == [holder]
