@@ -177,7 +177,7 @@ class History:
             if answer.reason in ("reserved", "provider", "paused", "held", "quota"):
                 self.reached[answer.reason] += 1
             if getattr(event, "key", None) and answer.verdict != "wait":
-                self.keyed.append((self.machine.now_ms, event))
+                self.keyed.append((self.machine.board.now_ms, event))
         return answer
 
     def key(self):

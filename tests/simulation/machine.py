@@ -71,6 +71,10 @@ class Machine:
             )
         )
 
+    def keys(self):
+        table = self.board.keys
+        return {key for key, (at, _) in table.entries.items() if self.now_ms - at < table.keep_ms}
+
     def traffic(self):
         """Only the seconds that still count, since older ones are forgotten lazily."""
         traffic = self.board.providers.traffic
@@ -87,14 +91,15 @@ class Machine:
     def crash(self):
         """Only the journal survives, and it must bring back every run as it was."""
         before, config = self.runs_as_stored(), self.board.config
-        # A new kernel at once starts the runs that the old one had left for its next slice.
-        has_runs_to_start = not self.board.starts_left
+        # A new kernel at once does what the old one had left for its next slices.
+        was_behind, keys = backlog.is_behind(self.board), self.keys()
         self.earlier_counts = self.counts
         self.restarts += 1
         self.kernel = Kernel(
             config, f"r{self.restarts}", map(_decode, self.journal), self.slice_size
         )
-        assert has_runs_to_start or self.runs_as_stored() == before, "the journal missed a change"
+        assert was_behind or self.runs_as_stored() == before, "the journal missed a change"
+        assert keys <= self.board.keys.entries.keys(), "the journal missed a change"
         self.now_ms = self.board.now_ms
         self.audit.restarted()
         self.send(calendar(self.window))
