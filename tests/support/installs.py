@@ -1,6 +1,7 @@
 """Installs the programs that integration tests drive, once, under `.cache/`."""
 
 import fcntl
+import os
 import shutil
 import subprocess
 import sys
@@ -34,12 +35,30 @@ def from_pypi(name, *requirements):
     return installed(name, install) / "bin"
 
 
-def from_npm(name, *packages):
-    """Returns the `node_modules` folder."""
+def node_at_least(version):
+    """The `bin` of a Node that is new enough: the machine's, or else conda-forge's."""
+    if node := shutil.which("node"):
+        found = subprocess.check_output([node, "--version"], text=True).strip().lstrip("v")
+        if [*map(int, found.split("."))] >= [*map(int, version.split("."))]:
+            return Path(node).parent
+
+    def install(folder):
+        if not shutil.which("micromamba"):
+            raise RuntimeError(f"Install Node {version} or later, or micromamba to fetch it.")
+        create = ["micromamba", "create", "--yes", "--quiet", "--prefix", folder / "env"]
+        subprocess.run([*create, "--channel", "conda-forge", f"nodejs={version}"], check=True)
+
+    return installed(f"node-{version}", install) / "env/bin"
+
+
+def from_npm(name, *packages, node=None):
+    """Returns the `node_modules` folder. `node` is the `bin` of the Node to install with."""
 
     def install(folder):
         flags = ["--prefix", folder, "--ignore-scripts", "--no-audit", "--no-fund"]
-        subprocess.run(["npm", "install", *flags, *packages], check=True)
+        path = os.pathsep.join([str(node), os.environ["PATH"]]) if node else os.environ["PATH"]
+        environment = os.environ | {"PATH": path}
+        subprocess.run(["npm", "install", *flags, *packages], check=True, env=environment)
 
     return installed(name, install) / "node_modules"
 
