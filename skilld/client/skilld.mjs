@@ -720,6 +720,8 @@ class Unavailable extends Error {
 
 /** @type {Set<Work>} Of all clients, so that the process needs one listener. */
 const liveWork = new Set();
+// A host may be at Node's limit, past which it warns of a leak.
+if (process.getMaxListeners()) process.setMaxListeners(process.getMaxListeners() + 1);
 process.once("exit", () => liveWork.forEach((work) => work.save()));
 
 /** What one client's turns share: settings, the connection, leases and the outage policy. */
