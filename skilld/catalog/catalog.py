@@ -183,6 +183,8 @@ def _sort_out(
 def _refusal(root: Root, skill: Skill) -> tuple[str, Absence] | None:
     if skill.name in root.disabled or skill.folder_name in root.disabled:
         return "switched off in the host's settings", "hidden"
+    if root.allowed is not None and skill.name not in root.allowed:
+        return "not among those that the host's settings allow", "hidden"
     return root.rules.refusal(skill)
 
 

@@ -124,6 +124,8 @@ class _Walk:
             return "the host looks only one folder deep" if is_below else None
         if name in _SHELVED_FOLDERS:
             return f"the host does not look in {name}"
-        if is_skill and name in _SUPPORT_FOLDERS:
+        if depth == self._root.rules.max_depth:
+            return f"the host looks only {depth} folders deep"
+        if is_skill and (name in _SUPPORT_FOLDERS or not self._root.rules.looks_within_skills):
             return f"the host does not look in another skill's {name}"
         return None

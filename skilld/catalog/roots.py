@@ -31,6 +31,8 @@ class Root(Struct, frozen=True, gc=False):
     name_only: frozenset[str] = frozenset()
     # It is one skill's own folder.
     single: bool = False
+    # The only names that the host's settings let through, if they have such a list.
+    allowed: frozenset[str] | None = None
 
     def relative_folder(self, skill: "Skill") -> str:
         return os.path.dirname(skill.path)[len(self.path) :].lstrip("/")

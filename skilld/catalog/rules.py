@@ -57,6 +57,9 @@ class Rules:
     profile: str | None = None
     # Whether it looks in the folders below a root's own.
     nested = True
+    # If so, how many folders deep, and whether within a skill's own folder too.
+    max_depth: int | None = None
+    looks_within_skills = True
     # How much of a description it shows, and the room for all of them if that is limited.
     max_chars = 1024
     index_chars: int | None = None
