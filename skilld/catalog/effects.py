@@ -30,11 +30,13 @@ class Effects(Struct):
         return [f"Manifests {words.format(some_skills(names))}." for names, words in told if names]
 
 
-def effects_of(catalog: Catalog, config: Config, shapes_index: bool) -> Effects:
-    """`shapes_index` is whether the host lets skilld change its prompt."""
+def effects_of(catalog: Catalog, config: Config, shapes_index: bool, loads_bodies: bool) -> Effects:
+    """The flags are whether the host lets skilld change its prompt, and put skills' text in it."""
     entries = []
     if shapes_index:
         entries = first_plan(catalog, config, "cli", ["bash", *catalog.all_required_tools()]).skills
+    if not loads_bodies:
+        entries = [entry for entry in entries if entry.load == "hidden"]
     bodies = [entry for entry in entries if entry.load == "body"]
     manifests = [(skill.name, skill.manifest) for skill in catalog.skills]
     return Effects(

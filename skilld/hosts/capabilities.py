@@ -63,6 +63,7 @@ class Declaration:
     """`longest_wait_seconds` is how long the host lets a call be held; `None` is no limit.
 
     `read_lane` gives a lane's conversation and job, for ledger lines that name neither.
+    `loads_bodies` is false for a host whose index is shaped only by hiding skills.
     """
 
     name: str
@@ -73,6 +74,7 @@ class Declaration:
     longest_wait_seconds: int | None
     capabilities: Mapping[Capability, Support]
     read_lane: Callable[[str], tuple[str, str | None]] = lambda lane: (lane, None)
+    loads_bodies: bool = True
 
     def __post_init__(self) -> None:
         if missing := [each.name for each in Capability if each not in self.capabilities]:

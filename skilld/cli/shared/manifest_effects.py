@@ -13,10 +13,11 @@ def effects_in(host: Host, profiles: Collection[str], config: Config) -> dict[st
     """By profile. One adapter may serve a host's every profile, under the host's name."""
     library = Library(config, rules=rulebook())
     shapes_index = host.declaration.enforces(Capability.SHAPE_INDEX)
+    loads_bodies = host.declaration.loads_bodies
     own = [owner for owner in library.owners if owner.host == host.name]
     is_served_whole = host.name in profiles and all(owner.profile != host.name for owner in own)
     return {
-        owner.profile: effects_of(library.catalog_of(owner), config, shapes_index)
+        owner.profile: effects_of(library.catalog_of(owner), config, shapes_index, loads_bodies)
         for owner in own
         if is_served_whole or owner.profile in profiles
     }
