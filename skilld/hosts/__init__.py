@@ -51,6 +51,7 @@ HOSTS = {
     "codex": Host("codex"),
     "gemini-cli": Host("gemini-cli"),
     "opencode": Host("opencode"),
+    "openclaw": Host("openclaw"),
 }
 # These have rules for skills and nothing else. The last stands for every other client.
 SKILLS_ONLY = (Host("harnez"), Host("spec"))

@@ -16,12 +16,12 @@ SKILLD = [sys.executable, "-m", "skilld"]
 PATIENCE_SECONDS = 60
 
 
-def eventually(check, seconds=PATIENCE_SECONDS):
+def eventually(check, seconds=PATIENCE_SECONDS, pause_seconds=0.01):
     """Poll until `check` returns something true. For other processes, whose clock is real."""
     deadline = time.monotonic() + seconds
     while not (result := check()):
         assert time.monotonic() < deadline, f"{check} did not come true in {seconds} s"
-        time.sleep(0.01)
+        time.sleep(pause_seconds)
     return result
 
 

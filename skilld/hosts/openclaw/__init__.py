@@ -1,0 +1,1 @@
+"""OpenClaw: several agents, their cron jobs and their subagents, in one gateway."""
