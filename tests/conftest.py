@@ -17,7 +17,16 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-HOST_VARIABLES = ("SKILLD_", "HERMES_", "CLAUDE", "CODEX_", "GEMINI_", "OPENCODE_", "XDG_")
+HOST_VARIABLES = (
+    "SKILLD_",
+    "HERMES_",
+    "CLAUDE",
+    "CODEX_",
+    "GEMINI_",
+    "OPENCODE_",
+    "OPENCLAW_",
+    "XDG_",
+)
 
 
 @pytest.fixture(autouse=True)
