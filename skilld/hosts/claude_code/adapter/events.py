@@ -183,9 +183,9 @@ HANDLERS = {
     "SubagentStart": subagent_start,
     "SubagentStop": stop,
     "Stop": stop,
-    "MessageDisplay": message_display,
     "StopFailure": stop_failure,
     "SessionEnd": session_end,
+    "MessageDisplay": message_display,
 }
 
 
