@@ -43,7 +43,12 @@ def drive(
             logs = [machine.sandbox.log.read_text()[-3000:] for machine in machines]
             for number, machine in enumerate(machines if keep else ()):
                 sockets = shutil.ignore_patterns("*.sock", "loop")
-                shutil.copytree(machine.sandbox.folder, f"{keep}/{seed}-{number}", ignore=sockets)
+                shutil.copytree(
+                    machine.sandbox.folder,
+                    f"{keep}/{seed}-{number}",
+                    ignore=sockets,
+                    dirs_exist_ok=True,
+                )
             raise FindingError("\n\nThe log ends:\n".join([str(finding), *logs])) from finding
 
 
