@@ -33,15 +33,15 @@ def test_a_person_starts_at_the_next_checkpoint_of_a_cron_backlog():
     assert stage.tool(newer).verdict == "go"
     person = stage.queue(None)
 
-    assert stage.tool(older).verdict == "go"
-    assert stage.tool(newer).reason == "preempted"
+    assert stage.tool(older).reason == "preempted"
     assert stage.poll(person).verdict == "go"
+    assert stage.tool(newer).verdict == "go"
     stage.finish(person)
 
-    assert stage.tool(newer).verdict == "go"
+    assert stage.tool(older).verdict == "go"
     assert set(stage.states(*backlog)) == {"queued"}
-    line = stage.finish(newer)
-    assert (line.tool_calls, line.preemptions) == (2, 1)
+    line = stage.finish(older)
+    assert (line.tool_calls, line.preemptions) == (1, 1)
 
 
 def test_background_work_runs_within_its_bound_and_preempts_nobody():
