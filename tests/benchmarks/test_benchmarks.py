@@ -25,7 +25,7 @@ TINY = Scale(
     workload_hours=1,
     step_rounds=1,
 )
-QUICK = ("pipelined", "deadlock", "scheduling")
+QUICK = ("deadlock",)
 # Every host's step is measured by the same code, and the conformance suite runs its driver.
 LEFT_OUT = steps.ROWS.keys() - {"step-codex"}
 

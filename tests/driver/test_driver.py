@@ -62,6 +62,7 @@ def test_a_fleet_gives_no_finding_whatever_redis_loses():
     assert {fault.__name__ for fault in faults.OF_REDIS} < {*counts}
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize("finding", PLANTED)
 def test_each_check_finds_a_fault_that_is_planted_for_it(finding):
     def plant(sandbox):

@@ -39,6 +39,7 @@ def nothing(*_):
     return None
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize(
     ("owner", "name", "broken", "caught_as"),
     [

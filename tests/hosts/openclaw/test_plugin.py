@@ -8,6 +8,8 @@ import pytest
 
 from tests.support.daemon import write_skill
 
+pytestmark = pytest.mark.integration  # They need Node.
+
 WATCHDOG_MS = 360_000
 STAND_IN = """
 const { default: plugin } = await import(`${process.argv[1]}/index.mjs`);

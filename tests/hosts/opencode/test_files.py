@@ -38,6 +38,7 @@ def home(tmp_path, monkeypatch):
     return tmp_path / ".config/opencode"
 
 
+@pytest.mark.integration
 def test_no_hook_throws_by_accident_and_each_failure_is_told(home, tmp_path):
     HOST.setup.attach(Request(socket=str(tmp_path / "absent.sock"), state=str(tmp_path / "state")))
     entry = shutil.copy(home / "plugins/skilld.js", home / "plugins/entry.mjs")
