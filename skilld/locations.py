@@ -9,6 +9,7 @@ LEDGER_NAME = "accounting.jsonl"
 SPOOL_NAME = "spool"
 # Not `.jsonl`, which a daemon that knows no turns would set aside as unreadable.
 SPOOLED_TURN_SUFFIX = ".turn"
+SPOOL_SUFFIXES = (".jsonl", SPOOLED_TURN_SUFFIX)
 
 
 def default_socket_folder() -> str:

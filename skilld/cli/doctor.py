@@ -66,7 +66,7 @@ def run(args: argparse.Namespace) -> int:
         "findings": findings,
         "hosts": hosts,
         "daemon": hello,
-        "spooled": sum(1 for _ in spool.glob("*.jsonl")),
+        "spooled": sum(path.suffix in locations.SPOOL_SUFFIXES for path in spool.glob("*")),
         "test_delivered": not undelivered if args.notify else None,
     }
     if args.json:

@@ -28,7 +28,7 @@ from skilld.errors import SkilldError
 from skilld.kernel import events
 from skilld.kernel.turns.state import admit_event
 from skilld.ledger import reader
-from skilld.locations import SPOOL_NAME, SPOOLED_TURN_SUFFIX
+from skilld.locations import SPOOL_NAME, SPOOL_SUFFIXES, SPOOLED_TURN_SUFFIX
 from skilld.protocol import ProtocolError
 from skilld.text import counted
 from skilld.timestamps import timestamp
@@ -176,7 +176,7 @@ async def _spool_files(folder: Path) -> dict[str, Path]:
         for number, path in enumerate(map(folder.joinpath, sorted(os.listdir(folder))), 1):
             if number % SLICE_SIZE == 0:
                 await trio.lowlevel.checkpoint()
-            if path.suffix in (".jsonl", SPOOLED_TURN_SUFFIX):
+            if path.suffix in SPOOL_SUFFIXES:
                 with contextlib.suppress(FileNotFoundError):
                     files[f"{path.name!a} {path.lstat().st_size}"] = path
     return files

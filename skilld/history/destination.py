@@ -13,7 +13,7 @@ from skilld.daemon.store import Entry
 from skilld.errors import SkilldError
 from skilld.ledger import journal
 from skilld.ledger.locks import StateBusyError, exclusive, open_ledger, prepare_state
-from skilld.locations import SPOOL_NAME
+from skilld.locations import SPOOL_NAME, SPOOL_SUFFIXES
 from skilld.model import Record
 
 # Far below the daemon's limit for a request, so that an import never holds up an agent for long.
@@ -42,6 +42,12 @@ class Destination(NamedTuple):
 
 class _InLane(Struct):
     lane: str = ""
+
+
+class _Spooled(_InLane):
+    """A line of the spool. That of a turn has its lane in the turn's statement."""
+
+    turn: _InLane | None = None
 
 
 @contextmanager
@@ -88,9 +94,11 @@ def _journaled_lanes(state: Path) -> set[str]:
 
 
 def _spooled_lanes(state: Path) -> Iterator[str]:
-    for path in (state / SPOOL_NAME).glob("*.jsonl"):
+    for path in (state / SPOOL_NAME).glob("*"):
+        if path.suffix not in SPOOL_SUFFIXES:
+            continue
         try:
-            records = msgspec.json.Decoder(_InLane).decode_lines(path.read_bytes())
+            records = msgspec.json.Decoder(_Spooled).decode_lines(path.read_bytes())
         except (FileNotFoundError, msgspec.DecodeError, ValueError, RecursionError):
             continue
-        yield from (record.lane for record in records)
+        yield from ((record.turn or record).lane for record in records)

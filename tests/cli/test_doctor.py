@@ -9,6 +9,7 @@ import pytest
 
 from skilld.checks.checker import Checker
 from skilld.cli.main import main
+from skilld.client.spool import spool, spool_turn
 from skilld.config.file import parse_config
 from tests.incidents.test_silence import Told
 from tests.support.daemon import eventually
@@ -241,3 +242,11 @@ def test_urls_without_apprise_are_a_problem(findings, sandbox, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(sandbox.folder), prepend=":")
     (found,) = findings('notify.urls = ["json://127.0.0.1:9"]')
     assert "Apprise is not installed" in found
+
+
+def test_spooled_turns_are_counted_with_spooled_runs(machine, sandbox):
+    assert spool({"calls": [{"tokens": 10}]})
+    assert spool_turn({"turn": {"id": "t"}})
+    (sandbox.state / "spool/unreadable.rejected").touch()
+    _, out = machine.cli("doctor", "--json")
+    assert json.loads(out)["spooled"] == 2

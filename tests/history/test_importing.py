@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from skilld.client.spool import spool
+from skilld.client.spool import spool, spool_turn
 from skilld.history.destination import LOCK_NAME
 from skilld.ledger.locks import exclusive
 from tests.history.transcripts import PRICES, HermesState, Transcript
@@ -52,6 +52,14 @@ def test_a_conversation_with_a_live_run_waits_even_if_the_daemon_is_down(box, sk
 def test_a_conversation_with_spooled_usage_waits(box, skilld):
     HermesState(box.home / ".hermes").session("s").prompt().reply()
     assert spool({"lane": "hermes:s", "calls": [{"tokens": 10}]})
+    assert skilld("import", "hermes", "--json")["busy_lanes"] == ["hermes:s"]
+    assert box.ledger() == []
+
+
+def test_a_conversation_with_a_spooled_turn_waits(box, skilld):
+    HermesState(box.home / ".hermes").session("s").prompt().reply()
+    usage = {"kind": "usage", "key": "k", "tokens": 10}
+    assert spool_turn({"turn": {"id": "t", "lane": "hermes:s"}, "reports": [usage]})
     assert skilld("import", "hermes", "--json")["busy_lanes"] == ["hermes:s"]
     assert box.ledger() == []
 
