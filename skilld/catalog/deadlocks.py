@@ -52,7 +52,7 @@ class Deadlock(NamedTuple):
     @property
     def story(self) -> str:
         told = "; ".join(wait.story for wait in self.waits[:MAX_WAITS_TOLD])
-        more = "; ..." * (len(self.waits) > MAX_WAITS_TOLD)
+        more = "; ..." if len(self.waits) > MAX_WAITS_TOLD else ""
         return f"{chain(self.cycle)} ({told}{more})"
 
 

@@ -70,7 +70,8 @@ class Drawing:
             label = node.label.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;")
             lines.append(f'  {node_id} [label="{label}" {styles[node.kind]}]')
         for source, target, in_cycle in self._edges():
-            lines.append(f"  {source} -> {target}" + " [color=red penwidth=2]" * in_cycle)
+            style = " [color=red penwidth=2]" if in_cycle else ""
+            lines.append(f"  {source} -> {target}{style}")
         for source, target in self._lock_waits():
             lines.append(f'  {source} -> {target} [color=red style=dashed label="can deadlock"]')
         return [*lines, "}"]

@@ -77,7 +77,7 @@ def chain(cycle: Sequence[str]) -> str:
 
 
 def some_skills(names: Sequence[str]) -> str:
-    more = ", ..." * (len(names) > MAX_NAMES_SHOWN)
+    more = ", ..." if len(names) > MAX_NAMES_SHOWN else ""
     return f"{counted(len(names), 'skill')} ({', '.join(names[:MAX_NAMES_SHOWN])}{more})"
 
 

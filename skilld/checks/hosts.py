@@ -48,7 +48,7 @@ def _of_host(
     for each in wanted:
         # Without the profile's name, `attach` would take in those that were left out.
         is_named = len(wanted) < len(found) or (len(found) > 1 and not each.is_attached)
-        target = host.name + f" --profile {shlex.quote(each.profile)}" * is_named
+        target = f"{host.name} --profile {shlex.quote(each.profile)}" if is_named else host.name
         choice = chosen.get(str(each.folder))
         for check, severity, fault, remedy in _faults(target, each, choice, socket, state):
             message = f"{host.declaration.title} profile {each.profile} {fault}."

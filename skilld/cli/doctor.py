@@ -73,7 +73,8 @@ def run(args: argparse.Namespace) -> int:
         print_json(report)
     else:
         said_first = [f"{finding.severity.title()}: {finding}" for finding in findings]
-        print_wrapped([verdict(findings), *[""] * bool(findings), *said_first, ""], 2)
+        gap = [""] if findings else []
+        print_wrapped([verdict(findings), *gap, *said_first, ""], 2)
         print_lines(_lines(report, args.limits))
     return 1 if report["problems"] else 0
 

@@ -95,7 +95,7 @@ def summary(importing: Import) -> Iterator[str]:
         yield f"Skipped {counted(skipped.unreadable_rows, 'row')} that could not be read."
     if added.unpriced_models:
         names = sorted(added.unpriced_models)
-        more = " and others" * (len(names) > MAX_NAMED_MODELS)
+        more = " and others" if len(names) > MAX_NAMED_MODELS else ""
         shown = ", ".join(names[:MAX_NAMED_MODELS])
         yield f"No price is known for {shown}{more}; see [prices] in skilld.toml."
     if added.first:

@@ -81,7 +81,7 @@ class Watch:
         for connection, subscriber in self._subscribers.items():
             if subscriber.due_seconds <= now and not connection.is_behind:
                 # The frame that has today's figures should not be kept waiting.
-                subscriber.due_seconds = now + subscriber.interval_seconds * today.is_read
+                subscriber.due_seconds = now + subscriber.interval_seconds if today.is_read else now
                 due.append(connection)
         work_seconds = await self._send_frame(due, today) if due else 0
         await trio.sleep(max(MIN_INTERVAL_MS / 1000, work_seconds * REST_PER_WORK))

@@ -72,7 +72,10 @@ def _line(glance: Glance) -> str:
         parts.append(f"{cap.name} {int(share_of(cap) * 100)}%")
     if quota := max(glance.quotas, key=lambda quota: quota.used_percent, default=None):
         parts.append(f"{quota.window} {quota.used_percent:.0f}%")
-    parts += ["observing"] * (glance.mode == "observe") + ["paused"] * bool(glance.pauses)
+    if glance.mode == "observe":
+        parts.append("observing")
+    if glance.pauses:
+        parts.append("paused")
     if glance.held:
         parts.append(f"{len(glance.held):,} held")
     if problems := sentences(glance.findings, "problem"):
@@ -89,7 +92,7 @@ def _spent(spending: Spending) -> str:
     if spending.cost_usd is None:
         return f"{counted(spending.tokens, 'token')} with no price"
     covered = f" ({figures.dollars(spending.subscription_usd)} of it under a subscription)"
-    return _dollars(spending) + covered * bool(spending.subscription_usd)
+    return _dollars(spending) + (covered if spending.subscription_usd else "")
 
 
 def _projection(glance: Glance) -> str:
@@ -112,7 +115,7 @@ def _cap(cap: CapOutlook, now: datetime) -> str:
     else:
         outlook = "lasts at this pace" if is_rolling else f"lasts until it resets in {resets}"
     name = f"{cap.name} ({cap.each})" if cap.each else cap.name
-    only_warns = " (it only warns)" * (cap.action == "warn")
+    only_warns = " (it only warns)" if cap.action == "warn" else ""
     return f"{name}: {used} {periods.spelled(cap.per)}, {outlook}{only_warns}"
 
 

@@ -101,7 +101,7 @@ def _claims_meta(skill: Skill) -> bool:
 
 
 def _shortfall(group: Sequence[Skill], needed: int, budget: str, used: int, limit: int) -> str:
-    company = " with its dependencies" * (len(group) > 1)
+    company = " with its dependencies" if len(group) > 1 else ""
     return (
         f'The skill "{group[-1].name}" was not loaded: it needs an estimated {needed:,} tokens'
         f"{company}, and {budget} has {max(limit - used, 0):,} of {limit:,} left."

@@ -17,7 +17,9 @@ class Index:
         self._headings = {""}
 
     def price(self, line: Line) -> int:
-        return line.tokens + (line.heading not in self._headings) * estimate_tokens(line.heading)
+        return line.tokens + (
+            0 if line.heading in self._headings else estimate_tokens(line.heading)
+        )
 
     def add(self, line: Line) -> int:
         """Returns what the line cost."""

@@ -304,7 +304,8 @@ class Dashboard(Screen[None]):
         if pane in (RUNS, WAITING, LOCKS):
             name += f"({len(self._tables[pane].rows):,})"
         if pane is RUNS and is_front and self._lens.sort:
-            name += f" by {self._lens.sort.title.lower()}{', reversed' * self._lens.is_reversed}"
+            order = ", reversed" if self._lens.is_reversed else ""
+            name += f" by {self._lens.sort.title.lower()}{order}"
         label = Span(name, "heading" if is_front else "faint")
         return [Span("  "), Span(f"{PANES.index(pane) + 1} ", "faint"), label]
 

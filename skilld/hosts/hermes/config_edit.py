@@ -136,7 +136,7 @@ def _add(text: str, newline: str) -> str:
 def _add_to_list(text: str, names: SequenceNode, newline: str) -> str:
     if names.flow_style:
         at = text.index("[", names.start_mark.index) + 1
-        return text[:at] + NAME + ", " * bool(names.value) + text[at:]
+        return text[:at] + NAME + (", " if names.value else "") + text[at:]
     at = _line_start(text, text.rindex("-", 0, names.value[0].start_mark.index))
     indent = " " * (text.index("-", at) - at)
     return f"{text[:at]}{indent}- {NAME}{newline}{text[at:]}"
@@ -145,7 +145,7 @@ def _add_to_list(text: str, names: SequenceNode, newline: str) -> str:
 def _add_key(text: str, mapping: MappingNode, entry: str, newline: str) -> str:
     if mapping.flow_style:
         at = text.index("{", mapping.start_mark.index) + 1
-        return text[:at] + entry + ", " * bool(mapping.value) + text[at:]
+        return text[:at] + entry + (", " if mapping.value else "") + text[at:]
     first = mapping.value[0][0].start_mark
     at = _line_start(text, first.index)
     return f"{text[:at]}{' ' * first.column}{entry}{OURS}{newline}{text[at:]}"

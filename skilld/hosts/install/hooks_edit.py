@@ -39,8 +39,10 @@ class HooksEdit(JsonEdit):
 
     def changes(self, before: Json, after: Json) -> list[str]:
         old, new = self.ours(before), self.ours(after)
+        if old == new:
+            return []
         verb = "remove" if not new else "renew" if old else "add"
-        return [f"{verb} skilld's hooks for {', '.join(new or old)}"] * (old != new)
+        return [f"{verb} skilld's hooks for {', '.join(new or old)}"]
 
     def ours(self, settings: Json) -> Hooks:
         """For each event, the groups that hold a hook of skilld's."""

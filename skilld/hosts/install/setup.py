@@ -129,7 +129,7 @@ class Setup(ABC):
             lines += self.remarks(request, receipt)
             if obstacle := self.obstacle(home):
                 lines.append(f"  Nothing is governed yet. {obstacle}")
-        return lines + [self._restart()] * changed
+        return [*lines, self._restart()] if changed else lines
 
     def detach(self, request: Request) -> list[str]:
         plans = []
@@ -148,7 +148,7 @@ class Setup(ABC):
                 self._remove(home, changes)
                 lines.append(f"{name}: detached")
                 changed = True
-        return lines + [self._restart()] * changed
+        return [*lines, self._restart()] if changed else lines
 
     def inspect(self) -> list[Installation]:
         """Every profile of the host; none if the host is not on this machine."""

@@ -69,7 +69,7 @@ class _OpenClaw(Rules):
         folders = [
             f"{workspace}/skills",
             f"{workspace}/{SHARED_FOLDER}",
-            *[f"~/{SHARED_FOLDER}"] * is_usual,
+            *([f"~/{SHARED_FOLDER}"] if is_usual else []),
             f"{home}/skills",
             f"{agent.get('agentDir') or home / 'agents' / name / 'agent'}/workshop-skills",
             *_bundled(),

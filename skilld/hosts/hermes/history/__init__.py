@@ -86,7 +86,7 @@ class _Conversation(Session):
                 skipped.known_calls += turn.drop_calls()
         calls = [call for turn in turns for call in turn.calls]
         rest = self._bare_turn(lanes[-1], _mark(spent), end_ms)
-        rest.steps += share(due or bills[:1] * bool(calls), calls, end_ms)
+        rest.steps += share(due or (bills[:1] if calls else []), calls, end_ms)
         return [turn for turn in (rest, *self._side_jobs(counted, surplus)) if turn.steps]
 
     def _side_jobs(self, counted: Counted, surplus: Spend) -> Iterator[Turn]:
