@@ -1,7 +1,5 @@
 """Adds skilld's hooks to Claude Code's user settings, takes them out, and reports on them."""
 
-import json
-import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -14,7 +12,7 @@ from skilld.hosts.claude_code.declaration import DECLARATION
 from skilld.hosts.claude_code.settings import MARK, SettingsEdit, users_overrides
 from skilld.hosts.install import bundle, json_edit
 from skilld.hosts.install.edit import blamed_on
-from skilld.hosts.install.hooks_edit import Hooks, python_command
+from skilld.hosts.install.hooks_edit import Hooks, cannot_start_command, python_command
 from skilld.hosts.install.json_edit import Json
 from skilld.hosts.install.receipt import Receipt
 from skilld.hosts.install.setup import Request, Setup
@@ -32,16 +30,11 @@ WAITING_EVENTS = (
     "Stop",
 )
 # In seconds. A hook that times out lets its call through, so it must outlast any wait in a queue.
-WAITING: Json = {"timeout": 86_400, "statusMessage": "Asking skilld"}
+WAITING: Json = {"timeout": DECLARATION.longest_wait_seconds, "statusMessage": "Asking skilld"}
 BRIEF: Json = {"timeout": 30}
 
 # On a terminal this hook would start a process for every line of a reply.
 GUARDS = {"MessageDisplay": f'[ "${ATTENDED_VARIABLE}" = 1 ] || '}
-
-_BROKEN = {
-    "systemMessage": "skilld: its hooks cannot start, so work is ungoverned. "
-    "Run `skilld attach claude-code` again."
-}
 
 
 class _ClaudeCode(Setup):
@@ -102,7 +95,7 @@ def _hooks(folder: Path, receipt: Receipt) -> Hooks:
     hooks = {}
     for event in HANDLERS:
         # Exit status 2 would deny the call, and any other failure would be shown at every call.
-        fallback = shlex.join(["echo", json.dumps(_BROKEN)]) if event == "SessionStart" else "true"
+        fallback = cannot_start_command(DECLARATION.name) if event == "SessionStart" else "true"
         manner = WAITING if event in WAITING_EVENTS else BRIEF
         line = f"{GUARDS.get(event, '')}{command} || {fallback}"
         hook = {"type": "command", "command": line, **manner}

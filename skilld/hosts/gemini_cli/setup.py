@@ -11,17 +11,13 @@ from skilld.hosts.gemini_cli.declaration import DECLARATION
 from skilld.hosts.gemini_cli.hook import PID_VARIABLE
 from skilld.hosts.gemini_cli.settings import setting
 from skilld.hosts.install import bundle
-from skilld.hosts.install.hooks_edit import python_command
+from skilld.hosts.install.hooks_edit import cannot_start_command, python_command
 from skilld.hosts.install.receipt import Receipt
 from skilld.hosts.install.setup import Setup
 
 # A hook that times out lets its call through, so it must outlast any wait in a queue.
 WAITING_MS = 86_400_000
 BRIEF_MS = {"SessionEnd": 30_000, "Notification": 30_000}
-_BROKEN = {
-    "systemMessage": "skilld: its hooks cannot start, so work is ungoverned. "
-    "Run `skilld attach gemini-cli` again."
-}
 
 
 class _GeminiCli(Setup):
@@ -51,7 +47,7 @@ class _GeminiCli(Setup):
 
 def _hook(event: str, command: str, folder: Path) -> dict[str, Any]:
     """Any exit status above 1 would deny the call, such as that of a Python that is gone."""
-    fallback = shlex.join(["echo", json.dumps(_BROKEN)]) if event == "BeforeAgent" else "true"
+    fallback = cannot_start_command(DECLARATION.name) if event == "BeforeAgent" else "true"
     line = f"{PID_VARIABLE}=$PPID {command} 2>/dev/null || {fallback}"
     if event == "BeforeModel":
         file = f"{shlex.quote(str(folder))}/{pass_name('$GEMINI_SESSION_ID', '$PPID')}"

@@ -4,6 +4,7 @@ The key `hooks` holds a list of groups for each event, and each group its own `h
 """
 
 import copy
+import json
 import shlex
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,9 +20,16 @@ _START = 'import sys;sys.path.append(sys.argv[1]+"/adapter");import %s as h;h.%s
 
 
 def python_command(folder: Path, receipt: Receipt, module: str, function: str = "main") -> str:
-    """For a shell: calls the copy of `module` that is in `folder`, under `adapter`."""
+    """The shell command that calls the copy of `module` in `folder`, under `adapter`."""
     places = [str(folder), receipt.socket or "", receipt.state or ""]
     return shlex.join([receipt.python, "-I", "-S", "-c", _START % (module, function), *places])
+
+
+def cannot_start_command(host: str) -> str:
+    """The shell command by which a hook tells the person that its Python command has failed."""
+    fault = "skilld: its hooks cannot start, so work is ungoverned."
+    answer = {"systemMessage": f"{fault} Run `skilld attach {host}` again."}
+    return shlex.join(["echo", json.dumps(answer)])
 
 
 class HooksEdit(JsonEdit):
