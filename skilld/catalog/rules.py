@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from skilld.catalog.audit.findings import Finding
 from skilld.catalog.discovery import Absence
-from skilld.catalog.roots import Owner, Root, Roots
+from skilld.catalog.roots import SHARED_FOLDER, Owner, Root, Roots
 from skilld.catalog.skill import Skill
 from skilld.tokens import estimate_tokens
 
@@ -65,6 +65,8 @@ class Rules:
     index_chars: int | None = None
     # Whether it lists a skill that is marked `disable-model-invocation`.
     lists_manual_skills = False
+    # Whether skills in the folder that hosts share are enough of a sign that it is in use.
+    is_shown_for_shared_skills = True
 
     def roots(self) -> dict[str, Roots]:
         """Each profile's roots outside any project, strongest first. Empty with no such host."""
@@ -80,7 +82,8 @@ class Rules:
 
     def is_in_use(self, stocked: Sequence[Root]) -> bool:
         """Whether commands show it unasked, given its roots that hold anything."""
-        return True
+        has_own = not all(root.path.endswith(SHARED_FOLDER) for root in stocked)
+        return has_own or self.is_shown_for_shared_skills
 
     def own_name(self, root: Root, skill: Skill) -> str:
         """The name that the kernel and the ledger know the skill by."""

@@ -8,6 +8,7 @@ from skilld.cli.options import add_json
 from skilld.cli.shared.output import print_json, print_lines, warn
 from skilld.client import Connection, RequestError
 from skilld.errors import SkilldError, UsageError
+from skilld.files import is_same_path
 from skilld.protocol import BAD_CONFIG, UNKNOWN_METHOD
 
 # It answers once it has read every skill again.
@@ -30,7 +31,7 @@ def run(args: argparse.Namespace) -> int:
                 raise SkilldError("the daemon is older than this command. Restart it.") from None
             raise
     own = locations.config_path(args.config)
-    if os.path.exists(own) and os.path.realpath(own) != os.path.realpath(reply["path"] or own):
+    if os.path.exists(own) and not is_same_path(own, reply["path"] or own):
         warn([f"the daemon reads {reply['path']}, and not {own}."])
     if args.json:
         print_json(reply)

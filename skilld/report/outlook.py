@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 from typing import Final
 from zoneinfo import ZoneInfo
@@ -16,6 +16,7 @@ from skilld.protocol.checkup import Finding
 from skilld.protocol.glance import CapOutlook, Glance, PastStop, Spending
 from skilld.protocol.status import CapStatus, Setback
 from skilld.report.sums import Amount
+from skilld.report.times import midnight
 from skilld.text import NO_SKILL
 
 DAY: Final = timedelta(days=1)
@@ -36,7 +37,7 @@ class Month:
     def __init__(self, state: Path, timezone: str | None, now: datetime) -> None:
         self._zone = ZoneInfo(timezone) if timezone else None
         self._first = now.date().replace(day=1)
-        self._since = _midnight(self._first, self._zone) - RECENT
+        self._since = midnight(self._first, self._zone) - RECENT
         self._days: defaultdict[date, Amount] = defaultdict(Amount)
         self._stops: list[Line] = []
         self._folded: list[PastStop] = []
@@ -63,8 +64,8 @@ class Month:
         glance.month = month = _spending([live, *days.values()])
         if month.cost_usd is not None:
             # The days before the first work may be days before skilld.
-            began = _midnight(min(days, default=now.date()), self._zone)
-            ends = _midnight((self._first + 32 * DAY).replace(day=1), self._zone)
+            began = midnight(min(days, default=now.date()), self._zone)
+            ends = midnight((self._first + 32 * DAY).replace(day=1), self._zone)
             to_come = month.cost_usd * ((ends - now) / max(now - began, DAY))
             glance.projected_month_usd = round(month.cost_usd + to_come, 4)
         glance.stops = self._folded
@@ -111,10 +112,6 @@ def _length(per: str, now: datetime) -> timedelta:
     if per == "month":
         return DAY * ((now.replace(day=1) + 32 * DAY).replace(day=1) - DAY).day
     return _LENGTHS.get(per) or timedelta(milliseconds=periods.rolling_ms(per) or 0)
-
-
-def _midnight(day: date, zone: tzinfo | None) -> datetime:
-    return datetime.combine(day, time(), zone).astimezone(UTC)
 
 
 def _is_stop(line: Line) -> bool:

@@ -2,7 +2,6 @@
 
 import os
 import tomllib
-from collections.abc import Sequence
 
 from msgspec import structs
 
@@ -18,6 +17,7 @@ class _Codex(Rules):
     title = DECLARATION.title
     profile: str = DECLARATION.name
     lists_manual_skills = True
+    is_shown_for_shared_skills = False
 
     def roots(self) -> dict[str, Roots]:
         home = str(DECLARATION.home.path())
@@ -31,9 +31,6 @@ class _Codex(Rules):
         folders = (".codex/skills", SHARED_FOLDER)
         paths = (os.path.join(top, name) for top in project_folders(workdir) for name in folders)
         return (*(structs.replace(roots[0], path=path) for path in paths), *roots)
-
-    def is_in_use(self, stocked: Sequence[Root]) -> bool:
-        return not all(root.path.endswith(SHARED_FOLDER) for root in stocked)
 
     def line(self, root: Root, skill: Skill) -> Line:
         """By default it shows no descriptions."""

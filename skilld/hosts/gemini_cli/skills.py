@@ -1,7 +1,6 @@
 """Where Gemini CLI finds skills."""
 
 import os
-from collections.abc import Sequence
 
 from msgspec import structs
 
@@ -19,6 +18,7 @@ class _GeminiCli(Rules):
     profile: str = DECLARATION.name
     nested = False
     lists_manual_skills = True
+    is_shown_for_shared_skills = False
 
     def roots(self) -> dict[str, Roots]:
         home = DECLARATION.home.path()
@@ -33,9 +33,6 @@ class _GeminiCli(Rules):
     def with_project(self, profile: str, roots: Roots, workdir: str) -> Roots:
         paths = (os.path.join(workdir, folder) for folder in _FOLDERS)
         return (*(structs.replace(roots[0], path=path) for path in paths), *roots)
-
-    def is_in_use(self, stocked: Sequence[Root]) -> bool:
-        return not all(root.path.endswith(SHARED_FOLDER) for root in stocked)
 
 
 RULES = _GeminiCli()

@@ -1,7 +1,6 @@
 """Where Harnez finds skills, and which it takes."""
 
 import os
-from collections.abc import Sequence
 from typing import Final
 
 from skilld.catalog.audit.listing import manual_reason
@@ -21,16 +20,13 @@ class _Harnez(Rules):
     profile: str = "harnez"
     nested = False
     max_chars = 2000
+    is_shown_for_shared_skills = False
 
     def roots(self) -> dict[str, Roots]:
         return {self.profile: self._roots_in(os.path.expanduser("~"))}
 
     def with_project(self, profile: str, roots: Roots, workdir: str) -> Roots:
         return (*self._roots_in(workdir), *roots)
-
-    def is_in_use(self, stocked: Sequence[Root]) -> bool:
-        """It reads the shared folders too, but those alone are no sign of it."""
-        return not all(root.path.endswith(SHARED_FOLDER) for root in stocked)
 
     def own_name(self, root: Root, skill: Skill) -> str:
         """It takes `id` for a name too."""
