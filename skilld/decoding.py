@@ -15,7 +15,7 @@ class Decoded(NamedTuple):
 
 
 def decode(data: bytes) -> Decoded:
-    """Never fails, since one bad byte in a comment or a body need not cost the whole file."""
+    """A file's text. It never fails, since one bad byte need not cost the whole file."""
     raw, encoding = webencodings.decode(data, "utf-8")
     text = raw.replace("\r\n", "\n").replace("\r", "\n")
     if "\0" in text[:2]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 
 def is_same_path(path: str | Path, other: str | Path) -> bool:
-    """Neither needs to exist."""
+    """Whether both lead to one place. Neither needs to exist."""
     return os.path.realpath(path) == os.path.realpath(other)
 
 

@@ -33,7 +33,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _matching(remote: Remote, filters: dict[str, str]) -> list[RunStatus]:
-    """Without those whose parent matches too, since a kill reaches them through it."""
+    """The live runs that fit, less those that a kill reaches through a parent that fits too."""
     runs = {
         run.run: run
         for run in remote.status().runs

@@ -79,7 +79,7 @@ def _send(daemon: Connection, lines: list[bytes]) -> None:
 
 
 def _journaled_lanes(state: Path) -> set[str]:
-    """A daemon that stopped with runs live or lines unwritten records them when it is back."""
+    """The lanes of a stopped daemon's live runs and unwritten lines, which it has yet to record."""
     live: dict[str, str] = {}
     unsynced: list[str] = []
     for entry in journal.read(state / journal.JOURNAL_NAME, Entry):

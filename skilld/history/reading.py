@@ -129,7 +129,7 @@ class Database:
             self._sql.close()
 
     def rows(self, query: str, *values: object) -> Iterator[sqlite3.Row]:
-        """They end early, with a failure noted, if the file is damaged or not the host's own."""
+        """A query's rows. They end early, with a failure noted, in a damaged or foreign file."""
         try:
             self._sql = self._sql or self._connect()
             yield from self._sql.execute(query, values)
@@ -137,7 +137,7 @@ class Database:
             self._skipped.cannot_read(self._path, error)
 
     def columns(self, table: str) -> set[str]:
-        """Empty if there is no such table."""
+        """The names of a table's columns; none if there is no such table."""
         return {row["name"] for row in self.rows("SELECT name FROM pragma_table_info(?)", table)}
 
     def _connect(self) -> sqlite3.Connection:

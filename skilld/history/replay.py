@@ -48,7 +48,7 @@ class Replay:
 
 @dataclass(eq=False)
 class _Tree:
-    """One that is being replayed."""
+    """A tree of runs that is being replayed."""
 
     root: PastRun
     requests: Iterator[Request]
@@ -142,7 +142,7 @@ class _Driver:
             yield tree
 
     def _turn_calendar(self, unix_seconds: float, now_ms: int) -> None:
-        """Only forwards: the kernel keeps just the current window and the one before."""
+        """Move the calendar, only forwards: the kernel keeps just this window and the last."""
         if self._windows is None or unix_seconds >= self._windows.end_seconds:
             self._windows = windows_at(unix_seconds, self._config)
             self._kernel.handle(self._windows.calendar, now_ms)

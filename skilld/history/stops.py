@@ -58,7 +58,7 @@ class Stops:
         return self._read("ORDER BY rowid")
 
     def latest_good(self, limit: int) -> Iterator[Stopped]:
-        """With a `limit` of 0, all of them."""
+        """The latest good runs among them, or all the good ones with a `limit` of 0."""
         return self._read(f"WHERE is_good ORDER BY t DESC, rowid LIMIT {min(limit, 10**18) or -1}")
 
     def _read(self, clauses: str) -> Iterator[Stopped]:

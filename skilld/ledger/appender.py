@@ -112,7 +112,7 @@ def end_of_last_line(fd: int) -> int:
 
 
 def sync_folder(folder: Path) -> None:
-    """A rename is durable only once its folder is."""
+    """Put a folder on disk, since a rename is durable only once its folder is."""
     fd = os.open(folder, os.O_RDONLY)
     try:
         os.fsync(fd)

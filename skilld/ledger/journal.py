@@ -31,7 +31,7 @@ class _Frame(msgspec.Struct):
 
 
 def frame(entry: bytes) -> bytes:
-    """With a checksum, since damage that is still valid JSON would be believed and written back."""
+    """An entry's line, with a checksum, since damage that is valid JSON would be believed."""
     return b'{"crc":%d,"entry":%b}\n' % (zlib.crc32(entry), entry)
 
 

@@ -66,7 +66,7 @@ def _read_again(sources: Sequence[Path]) -> Iterator[list[Line]]:
 
 
 def _can_reread(path: Path) -> bool:
-    """A pipe can be read only once, and on macOS so can a file behind /dev/stdin."""
+    """Whether it can be read twice. A pipe cannot, nor on macOS a file behind /dev/stdin."""
     return path.is_file() and path.parent not in (Path("/dev"), Path("/dev/fd"))
 
 

@@ -55,7 +55,7 @@ class CapLimit(NamedTuple):
 
 
 def shares(today: Today) -> list[Share]:
-    """By cost, or by tokens when nothing has a price."""
+    """Each share of the whole, by cost, or by tokens when nothing has a price."""
     if total := today.total.cost_usd:
         return [Share(centre, (centre.cost_usd or 0) / total) for centre in today.dearest]
     return [Share(centre, centre.tokens / (today.total.tokens or 1)) for centre in today.dearest]

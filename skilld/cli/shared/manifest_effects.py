@@ -10,7 +10,7 @@ from skilld.hosts.capabilities import Capability
 
 
 def effects_in(host: Host, profiles: Collection[str], config: Config) -> dict[str, Effects]:
-    """By profile. One adapter may serve a host's every profile, under the host's name."""
+    """What manifests change, by profile. An adapter under the host's name serves them all."""
     library = Library(config, rules=rulebook())
     shapes_index = host.declaration.enforces(Capability.SHAPE_INDEX)
     loads_bodies = host.declaration.loads_bodies

@@ -22,14 +22,14 @@ class Edit(ABC):
 
     @abstractmethod
     def added(self, content: bytes) -> bytes:
-        """With skilld's entries; the same bytes if it has them. Raises UsageError to refuse."""
+        """The file with skilld's entries, unchanged if it has them. A UsageError refuses."""
 
     @abstractmethod
     def removed(self, content: bytes) -> bytes:
-        """Without skilld's entries; the same bytes if it has none."""
+        """The file without skilld's entries, unchanged if it has none."""
 
     def describe(self, before: bytes, after: bytes) -> list[str]:
-        """For a dry run. Without context lines, which could hold an API key."""
+        """The change, for a dry run. It has no context lines, which could hold an API key."""
         old, new = (content.decode().splitlines() for content in (before, after))
         diff = list(difflib.unified_diff(old, new, n=0, lineterm=""))
         return [line for line in diff[2:] if not line.startswith("@@")]

@@ -87,7 +87,7 @@ class HooksEdit(JsonEdit):
         return isinstance(hook, dict) and self._mark in str(hook.get("command"))
 
     def _theirs(self, group: Any) -> Any:
-        """None if nothing is left of the group."""
+        """The group without skilld's hooks, or `None` if nothing is left of it."""
         theirs = [hook for hook in _hooks_of(group) if not self._is_ours(hook)]
         if len(theirs) == len(_hooks_of(group)):
             return group

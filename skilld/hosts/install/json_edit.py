@@ -44,7 +44,7 @@ class JsonEdit(Edit):
 
     @abstractmethod
     def changes(self, before: Json, after: Json) -> list[str]:
-        """In words, since a diff of a file with long lines could show an API key."""
+        """The changes in words, since a diff of long lines could show an API key."""
 
     def added(self, content: bytes) -> bytes:
         return _changed(content, self.with_ours)

@@ -28,8 +28,9 @@ VERSION_TIMEOUT_SECONDS = 15
 
 @dataclass(frozen=True)
 class Request:
-    """No `profiles` means all. `socket` and `state` are set only where the user chose them.
+    """What `attach` or `detach` is asked to do.
 
+    No `profiles` means all. `socket` and `state` are set only where the user chose them.
     `overrides` is how the host is to list each skill that a tier hides, if that was asked for.
     """
 
@@ -100,7 +101,7 @@ class Setup(ABC):
         return []
 
     def tier_overrides(self, config: "Config") -> dict[str, str]:
-        """For `attach --tiers`, in a host whose index only its settings can shape."""
+        """The settings for `attach --tiers`, in a host whose index nothing else can shape."""
         raise UsageError(f"--tiers does not apply to {self.declaration.title}.")
 
     def receipt(self, home: Path, request: Request, earlier: Receipt) -> Receipt:
@@ -157,7 +158,7 @@ class Setup(ABC):
         ]
 
     def version(self) -> str | None:
-        """That of the host's program on the PATH, or `None` if there is none that tells it."""
+        """The version of the host's program on the PATH, or `None` if none tells it."""
         try:
             told = subprocess.check_output(
                 [self.declaration.program, "--version"],

@@ -75,7 +75,7 @@ class _EnablePlugin(Edit):
         return text.encode()
 
     def describe(self, before: bytes, after: bytes) -> list[str]:
-        """In words, since a changed line may also hold an API key."""
+        """The changes in words, since a changed line may also hold an API key."""
         old, new = (self.plugins(content.decode()) for content in (before, after))
         lines = [f"{'remove' if _switched_off(new) else 'enable'} {'.'.join(ENTRY)}"]
         if old.get("allow") != new.get("allow"):
