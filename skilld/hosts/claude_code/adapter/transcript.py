@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 MAX_REMEMBERED_MESSAGES = 16
 MAX_NAME_CHARS = 200
 
-_INTERRUPTION = "[Request interrupted by user"
+INTERRUPTION = "[Request interrupted by user"
 _SKILL_BODY = "Base directory for this skill: "
 _SIGNS = (
     b'"usage"',
@@ -29,11 +29,11 @@ _SIGNS = (
     b'"stop_hook_summary"',
     b'"hook_stopped_continuation"',
     b'"promptSubmitEnding"',
-    _INTERRUPTION.encode(),
+    INTERRUPTION.encode(),
     _SKILL_BODY.encode(),
 )
 # The model of replies that the host made up itself, such as an API error's text.
-_NO_MODEL = "<synthetic>"
+NO_MODEL = "<synthetic>"
 
 
 class News:
@@ -87,7 +87,7 @@ class News:
     def _take_text(self, row: Json) -> None:
         content = row["message"]["content"]
         texts = [content] if isinstance(content, str) else [p.get("text", "") for p in content]
-        if texts[0].startswith(_INTERRUPTION):
+        if texts[0].startswith(INTERRUPTION):
             self.ending = (str(row["timestamp"]), "cancelled")
         elif row.get("isMeta") and "latest" not in self._cursor:
             self.body_tokens += sum(estimate_tokens(t) for t in texts if t.startswith(_SKILL_BODY))
@@ -106,7 +106,7 @@ class News:
             self.ending = ("", None)
         is_copy = at < cursor["since"]
         cursor.update(latest=at, has_failed=bool(row.get("isApiErrorMessage")) and not is_copy)
-        if is_copy or model == _NO_MODEL:
+        if is_copy or model == NO_MODEL:
             return
         cursor["open"] = {"key": key, "at": at, "model": model, "usage": usage}
         if message.get("stop_reason"):

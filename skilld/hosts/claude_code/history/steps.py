@@ -6,15 +6,13 @@ from typing import Final
 
 from skilld.history import steps
 from skilld.history.reading import unix_ms
+from skilld.hosts.claude_code.adapter.transcript import INTERRUPTION, NO_MODEL
 from skilld.hosts.claude_code.history.rows import Attachment, Message, Row, ToolOutcome
 from skilld.tokens import estimate_tokens
 
 _COMMAND: Final = re.compile(r"<command-name>/?([^<\n]+)</command-name>")
 _SKILL_BODY: Final = re.compile(r"Base directory for this skill: .*?([^/\\\n]+)[/\\]?$", re.M)
 _PRELOAD: Final = re.compile(rf"{_COMMAND.pattern}\s*<skill-format>")
-_INTERRUPTION: Final = "[Request interrupted by user"
-# The model of replies that the host made up itself, such as an API error's text.
-_NO_MODEL: Final = "<synthetic>"
 
 
 class StepReader:
@@ -57,7 +55,7 @@ class StepReader:
 
     def _input(self, row: Row, message: Message) -> Iterator[steps.Step]:
         text = message.text
-        if text.startswith(_INTERRUPTION):
+        if text.startswith(INTERRUPTION):
             yield steps.Interruption(self._now_ms)
         elif row.is_meta:
             # The host's own text is a skill if it follows a slash command or opens a subagent.
@@ -100,7 +98,7 @@ class StepReader:
                 yield call
 
     def _call(self, row: Row, message: Message) -> steps.ModelCall | None:
-        if message.usage is None or message.model == _NO_MODEL:
+        if message.usage is None or message.model == NO_MODEL:
             return None
         name = message.id or row.request_id or row.uuid or f"{self._session} {self._now_ms}"
         call = steps.ModelCall(self._now_ms, name, message.usage, message.model)
