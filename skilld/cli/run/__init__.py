@@ -96,13 +96,15 @@ def run_without_flags(skill: str, command: list[str]) -> int:
     return _govern(skill, command, client, GRACE_SECONDS, on_wait=_say)
 
 
-def _govern(skill: str, command: list[str], client: Client, grace: float, **options: Any) -> int:
+def _govern(
+    skill: str, command: list[str], client: Client, grace_seconds: float, **options: Any
+) -> int:
     for number in (signal.SIGHUP, signal.SIGTERM):
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _give_up)
     try:
         with client.run(skill, **options) as governed:
-            job, code = _execute(governed, command, grace)
+            job, code = _execute(governed, command, grace_seconds)
             governed.outcome = "error" if code else "ok"
     except Stopped as stop:
         raise SkilldError(f"{skill} did not start: {stop}") from None
@@ -116,7 +118,7 @@ def _govern(skill: str, command: list[str], client: Client, grace: float, **opti
     return code if code >= 0 else SIGNAL_STATUS_BASE - code
 
 
-def _execute(governed: Run, command: list[str], grace: float) -> tuple[Job | None, int]:
+def _execute(governed: Run, command: list[str], grace_seconds: float) -> tuple[Job | None, int]:
     for warning in governed.warnings:
         _say(warning)
     try:
@@ -125,16 +127,16 @@ def _execute(governed: Run, command: list[str], grace: float) -> tuple[Job | Non
         _say(f"cannot run {command[0]}: {error.strerror}")
         missing = isinstance(error, FileNotFoundError)
         return None, NOT_FOUND_STATUS if missing else NOT_EXECUTABLE_STATUS
-    watcher = _Watcher(governed, job, grace)
-    watcher.start()
+    stopper = _Stopper(governed, job, grace_seconds)
+    stopper.start()
     code = job.wait()
-    if watcher.dismiss():
+    if stopper.dismiss():
         code = STOPPED_STATUS
     job.disown()
     return job, code
 
 
-class _Watcher(threading.Thread):
+class _Stopper(threading.Thread):
     """Ends the job when its run is stopped."""
 
     def __init__(self, governed: Run, job: Job, grace_seconds: float) -> None:
