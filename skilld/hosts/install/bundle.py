@@ -47,16 +47,19 @@ def is_installed(folder: Path, files: Files) -> bool:
 
 def install(folder: Path, files: Files) -> None:
     """Replace `folder` once the copy is complete, so that a starting host never sees half."""
-    draft = folder.with_name(f".{folder.name}.new")
+    draft, old = (folder.with_name(f".{folder.name}.{age}") for age in ("new", "old"))
     remove(draft)
+    remove(old)
     try:
         for name, content in files.items():
             (draft / name).parent.mkdir(parents=True, exist_ok=True)
             (draft / name).write_bytes(content)
-        remove(folder)
+        if os.path.lexists(folder):
+            folder.rename(old)  # Removing it takes long enough for a hook to find no adapter.
         draft.rename(folder)
     finally:
         remove(draft)
+        remove(old)
 
 
 def remove(folder: Path) -> None:
