@@ -86,11 +86,7 @@ def summary(importing: Import) -> Iterator[str]:
         yield f"Left out {counted(skipped.known_calls, 'call')} already imported."
     if skipped.governed_calls:
         yield f"Left out {counted(skipped.governed_calls, 'call')} already governed live."
-    if skipped.busy_lanes:
-        yield (
-            f"Left out {counted(len(skipped.busy_lanes), 'conversation')} with work that the "
-            "daemon has yet to record; import again later."
-        )
+    yield from skipped.for_later()
     if skipped.unreadable_rows:
         yield f"Skipped {counted(skipped.unreadable_rows, 'row')} that could not be read."
     if added.unpriced_models:

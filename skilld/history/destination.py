@@ -95,7 +95,7 @@ def _journaled_lanes(state: Path) -> set[str]:
 
 def _spooled_lanes(state: Path) -> Iterator[str]:
     for path in (state / SPOOL_NAME).glob("*"):
-        if path.suffix not in SPOOL_SUFFIXES:
+        if path.suffix not in SPOOL_SUFFIXES or not path.is_file():
             continue
         try:
             records = msgspec.json.Decoder(_Spooled).decode_lines(path.read_bytes())

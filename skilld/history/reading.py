@@ -15,6 +15,8 @@ from typing import Any, Final, TypeVar
 
 import msgspec
 
+from skilld.text import counted
+
 MAX_NAME_CHARS: Final = 256
 # A row can hold a pasted image or a whole file.
 MAX_ROW_BYTES: Final = 16 << 20
@@ -39,6 +41,14 @@ class Skipped:
     failures: list[str] = field(default_factory=list)
     # A host makes its database before its first session, so an empty one is no mistake.
     has_database: bool = False
+
+    def for_later(self) -> Iterator[str]:
+        """A sentence on what a later import will add, if there is any."""
+        if self.busy_lanes:
+            yield (
+                f"Left out {counted(len(self.busy_lanes), 'conversation')} with work that the "
+                "daemon has yet to record; import again later."
+            )
 
     def fail(self, error: OSError) -> None:
         self.cannot_read(error.filename, error.strerror)

@@ -1,3 +1,4 @@
+import os
 import signal
 import time
 
@@ -62,6 +63,14 @@ def test_a_conversation_with_a_spooled_turn_waits(box, skilld):
     assert spool_turn({"turn": {"id": "t", "lane": "hermes:s"}, "reports": [usage]})
     assert skilld("import", "hermes", "--json")["busy_lanes"] == ["hermes:s"]
     assert box.ledger() == []
+
+
+def test_a_named_pipe_in_the_spool_is_passed_over(box, skilld):
+    Transcript().prompt().reply().save(box.home)
+    (box.state / "spool").mkdir()
+    os.mkfifo(box.state / "spool/pipe.jsonl")
+    skilld("import", "claude-code")
+    assert len(box.ledger()) == 1
 
 
 def test_a_second_import_at_once_is_turned_away(box, skilld):

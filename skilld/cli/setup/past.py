@@ -61,8 +61,9 @@ def _keep(host: Host, config: Config, state: Path, socket: str | None) -> Iterat
     if is_outdated(socket):
         # It would drop the fields that it does not know, and no later import would add them.
         raise SkilldError("the daemon is of another version. Restart it, and run setup again.")
-    runs = _import(host, config, state, socket).added.runs
-    yield f"Imported {counted(runs, 'new run')} of {host.declaration.title}."
+    done = _import(host, config, state, socket)
+    yield f"Imported {counted(done.added.runs, 'new run')} of {host.declaration.title}."
+    yield from done.skipped.for_later()
 
 
 def _import(host: Host, config: Config, state: Path, socket: str | None) -> Import:
