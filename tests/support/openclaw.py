@@ -37,6 +37,7 @@ class OpenClaw:
         self.program.symlink_to(programs / "openclaw")
         self.root, self.workdir = sandbox.home / ".openclaw", sandbox.folder / "work"
         self.log = sandbox.folder / "gateway.log"
+        self._full_log = sandbox.folder / "openclaw.log"
         self.port = free_port()
         self.env = {
             **sandbox.env,
@@ -101,7 +102,7 @@ class OpenClaw:
             "update": {"checkOnStart": False},
             "browser": {"enabled": False},
             "discovery": {"mdns": {"mode": "off"}},
-            "logging": {"file": str(self.log.with_name("openclaw.log"))},
+            "logging": {"file": str(self._full_log)},
         }
 
     def say(self, prompt, agent="main", **headers):
@@ -159,7 +160,8 @@ class OpenClaw:
 
     def start(self):
         if self._gateway is None:
-            with self.log.open("ab") as log:
+            self._full_log.write_bytes(b"")
+            with self.log.open("wb") as log:
                 self._gateway = subprocess.Popen(
                     [self.program, "gateway", "run"],
                     env=self.env,
@@ -179,8 +181,10 @@ class OpenClaw:
             self._gateway = None
 
     def _is_ready(self):
+        """A job that is added before the scheduler has started is put off for two minutes."""
         assert self._gateway.poll() is None, self.log.read_text()
-        return "[gateway] ready" in self.log.read_text()
+        is_listening = "[gateway] ready" in self.log.read_text()
+        return is_listening and "cron: started" in self._full_log.read_text()
 
     def _post(self, path, body, headers=()):
         headers = dict(headers, Authorization=f"Bearer {TOKEN}")
