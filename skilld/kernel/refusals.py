@@ -56,6 +56,10 @@ def impossible(board: Board, run: Run, parent: Run | None) -> Stop | None:
     if parent is not None and parent.stop is not None:
         message = f"{run.name} was not started, since its parent was stopped. {parent.stop.message}"
         return structs.replace(parent.stop, outcome="refused", message=message)
+    sponsor = board.live(run.sponsors[0]) if run.sponsors else None
+    if sponsor is not None and (stop := sponsor.stop) and stop.reason == "budget_exceeded":
+        message = f"{run.name} was not started, since {sponsor.name} was stopped. {stop.message}"
+        return structs.replace(stop, outcome="refused", message=message)
     if parent is not None and parent.state == "queued":
         message = f"{parent.name} has not started, so it cannot call {run.name} yet."
         return Stop("parent_not_started", "refused", message)

@@ -186,3 +186,12 @@ def test_a_change_to_observe_mode_ends_every_wait():
     assert stage.states(queued, blocked) == ["running", "running"]
     stage.finish(holder)
     assert stage.admit("late", parent=holder).verdict == "go"
+
+
+def test_a_dependency_of_a_stopped_skill_is_refused_even_behind_one_that_goes_on():
+    stage = Stage()
+    dependant = stage.start("a", depends_on=["c"], max_tokens=5)
+    follower = stage.start("b", parent=dependant, follows=True)
+    assert stage.charge(dependant, 10).reason == "budget_exceeded"
+    assert stage.poll(follower).verdict == "go"
+    assert stage.admit("c", parent=follower, follows=True).reason == "budget_exceeded"
