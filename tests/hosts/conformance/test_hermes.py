@@ -1,7 +1,9 @@
 import re
+import shlex
 
 from tests.hosts.conformance.driver import Driver
 from tests.hosts.conformance.suite import Conformance
+from tests.support.daemon import SKILLD
 from tests.support.hermes import Hermes
 from tests.support.model_server import use
 
@@ -26,7 +28,8 @@ class HermesDriver(Driver):
         self._hermes.close()
 
     def shell(self, command):
-        return use("terminal", command=command)
+        # Hermes gives its shell a login's PATH, which lacks the tests' environment.
+        return use("terminal", command=command.replace("skilld run", f"{shlex.join(SKILLD)} run"))
 
     def load(self, skill):
         return use("skill_view", name=skill)
