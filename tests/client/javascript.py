@@ -18,7 +18,9 @@ Object.assign(globalThis, skilld, {{ warnings: [] }});
 const AsyncFunction = (async () => {{}}).constructor;
 for await (const line of createInterface({{ input: process.stdin }})) {{
   const [code, input] = JSON.parse(line);
-  console.log(JSON.stringify((await new AsyncFunction("input", code)(input)) ?? null));
+  const result = await new AsyncFunction("input", code)(input);
+  // Bun's `console.log` drops what a full pipe does not take at once.
+  process.stdout.write(JSON.stringify(result ?? null) + "\\n");
 }}
 """
 

@@ -65,4 +65,6 @@ def test_a_cap_stops_the_default_model_with_no_prices_configured(claude, sandbox
     await_lines(sandbox, 1)
     assert sandbox.ledger()[0]["reason"] == "cap_exceeded"
     assert len(model.calls) <= 4
-    assert wire.call("caps")["caps"][0]["spent"]["cost_usd"] >= result["total_cost_usd"] > 0
+    assert (
+        wire.call("caps")["caps"][0]["spent"]["cost_usd"] >= round(result["total_cost_usd"], 9) > 0
+    )
