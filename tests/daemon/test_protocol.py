@@ -33,7 +33,7 @@ def request(method, params):
         (b"[1, 2]", -32600, None),
         (b'{"id":7,"method":"hello"}', -32600, 7),
         (b'{"jsonrpc":"2.0","id":{},"method":"hello"}', -32600, None),
-        (request(b"charge", b'{"usage":' + b"[" * 100_000 + b"]" * 100_000 + b"}"), -32600, None),
+        (request(b"charge", b'{"usage":' + b"[" * 500_000 + b"]" * 500_000 + b"}"), -32600, None),
         (request(b"admit", b'{"skill":"%b"}' % (b"x" * 3 * 2**20)), -32600, None),
         (request(b"admitt", b"{}"), -32601, 7),
         (request(b"admit", b"{}"), -32602, 7),
