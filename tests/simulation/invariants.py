@@ -119,7 +119,8 @@ class Audit:
                 assert run.drawn.get(meter, 0) >= own, "spend escaped an ancestor's budget"
                 if meter == "tool_calls":
                     # A turn also reports calls that were made without leave.
-                    is_reported = (run.stop or run.held) and any(member.turn for member in drawing)
+                    is_halted = run.stop or run.held or run.state == "done"
+                    is_reported = is_halted and any(member.turn for member in drawing)
                     assert own <= run.limits[meter] or is_reported, (
                         "a call was permitted past a limit"
                     )

@@ -67,3 +67,7 @@ def test_breaking_a_rule_fails_the_simulation(monkeypatch, owner, name, broken, 
     monkeypatch.setattr(owner, name, broken)
     with pytest.raises(AssertionError, match=caught_as):
         list(map(play, range(HISTORIES)))
+
+
+def test_a_closed_fork_that_waits_for_its_parents_slot_is_as_the_journal_has_it():
+    assert play(57220)["crashes"]

@@ -97,7 +97,7 @@ def _open(board: Board, turn: Turn, statement: Statement) -> Turn | Run:
     lane = turn.place.lane
     if earlier := board.lane_turns.get(lane or ""):
         end(board, earlier, "cancelled")
-    place = turn.place = structs.replace(
+    place = structs.replace(
         turn.place,
         detached=turn.place.detached or statement.place.detached,
         fork=turn.place.fork or statement.place.fork,
@@ -106,8 +106,11 @@ def _open(board: Board, turn: Turn, statement: Statement) -> Turn | Run:
     if statement.parent is not None:
         found = _parent(board, statement.parent, is_awaited=not place.detached)
         if isinstance(found, Run):
-            return found
+            return found  # Nothing is journaled, so the turn must be as it was.
+        turn.place = place
         parent = _descend(board, turn, found, statement.parent)
+    else:
+        turn.place = place
     if parent is not None and parent.state == "queued":
         parent = None
     if turn.stop is None:
